@@ -1,0 +1,50 @@
+"""MapReduce jobs as injector modules, run on Spark at columnar speed.
+
+Names load on first use, so that a task can set Polars' thread count before Polars loads.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from analytics.contracts.context import Counters as Counters
+    from analytics.contracts.context import CurrentFile as CurrentFile
+    from analytics.contracts.logic import Aggregator as Aggregator
+    from analytics.contracts.logic import BatchMapper as BatchMapper
+    from analytics.contracts.logic import BatchReducer as BatchReducer
+    from analytics.contracts.logic import Combiner as Combiner
+    from analytics.contracts.logic import Mapper as Mapper
+    from analytics.contracts.logic import Reducer as Reducer
+    from analytics.contracts.steps import Repeat as Repeat
+    from analytics.contracts.steps import Step as Step
+    from analytics.contracts.steps import Steps as Steps
+    from analytics.contracts.stores import Batch as Batch
+    from analytics.contracts.stores import Lookup as Lookup
+    from analytics.contracts.stores import Sink as Sink
+    from analytics.contracts.stores import Source as Source
+    from analytics.contracts.stores import Split as Split
+    from analytics.errors import AnalyticsError as AnalyticsError
+    from analytics.errors import UsageError as UsageError
+    from analytics.launch.api import run as run
+    from analytics.launch.result import Result as Result
+
+_HOMES = {
+    "contracts.context": "Counters CurrentFile",
+    "contracts.logic": "Aggregator BatchMapper BatchReducer Combiner Mapper Reducer",
+    "contracts.steps": "Repeat Step Steps",
+    "contracts.stores": "Batch Lookup Sink Source Split",
+    "errors": "AnalyticsError UsageError",
+    "launch.api": "run",
+    "launch.result": "Result",
+}
+_HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split()}
+
+
+def __dir__() -> list[str]:
+    return sorted(_HOME_OF)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOME_OF:
+        raise AttributeError(f"module 'analytics' has no attribute {name!r}")
+    return getattr(import_module(f"analytics.{_HOME_OF[name]}"), name)

@@ -1,0 +1,1 @@
+"""The interfaces that jobs and stores implement."""

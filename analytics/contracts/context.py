@@ -1,0 +1,54 @@
+"""What a task knows and counts. Any wired class can ask for these in its constructor."""
+
+from dataclasses import dataclass, field
+
+from analytics.errors import AnalyticsError
+
+KEPT_BAD_RECORDS = 10_000
+KEPT_CHARACTERS = 10_000
+
+
+@dataclass
+class Counters:
+    """Named totals. Only the task attempts that make the result count, so retries add nothing."""
+
+    totals: dict[str, int] = field(default_factory=dict)
+
+    def add(self, name: str, amount: int = 1) -> None:
+        self.totals[name] = self.totals.get(name, 0) + amount
+
+
+@dataclass
+class CurrentFile:
+    """The file that the record being mapped comes from."""
+
+    name: str = ""
+
+
+@dataclass(frozen=True)
+class BadRecord:
+    file: str
+    place: str
+    reason: str
+    text: str
+
+
+@dataclass
+class BadRecords:
+    """Where a source reports a record that it cannot read."""
+
+    #: `fail`, `skip`, or None to leave the choice to the format.
+    policy: str | None = None
+    count: int = 0
+    kept: list[BadRecord] = field(default_factory=list)
+
+    def add(self, file: str, place: str, reason: str, text: str, *, default_policy: str = "fail") -> None:
+        """Fail the run, or count and keep the record. `place` reads like `line 12`."""
+        if (self.policy or default_policy) == "fail":
+            raise AnalyticsError(
+                f"{file}, {place}: {reason}.\n  {text[:200]!r}\n"
+                "Mend the record, or pass --bad-records skip to leave it out."
+            )
+        self.count += 1
+        if len(self.kept) < KEPT_BAD_RECORDS:
+            self.kept.append(BadRecord(file, place, reason, text[:KEPT_CHARACTERS]))

@@ -1,0 +1,164 @@
+"""Where rows come from and where results go.
+
+The driver and each task build their own source and sink. Only plain data passes between them.
+Any wired object that has a `close()` method is closed when its run or task ends, on failure too.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from analytics.errors import AnalyticsError
+
+#: The one column of a text input. A `Mapper` receives it as a string, not as a row.
+LINE = "line"
+#: The column that names each row's file.
+FILE = "_file"
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    input_format: str | None = None
+    encoding: str = "utf-8"
+    delimiter: str | None = None
+    #: The line of the header, counted from 1; 0 says that there is none.
+    header_row: int | None = None
+    #: `day-first` or `month-first`, for dates such as 03/04/2024.
+    date_order: str | None = None
+    #: `.` or `,`, for numbers such as 1,234.
+    decimal_mark: str | None = None
+    #: True when no batch may hold rows of two files.
+    by_file: bool = False
+
+
+@dataclass(frozen=True)
+class WriteOptions:
+    output: str
+    format: str | None = None
+    overwrite: bool = False
+    #: `append`, `upsert` or `replace-partitions`.
+    mode: str | None = None
+    output_key: tuple[str, ...] = ()
+    partition_by: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Sizing:
+    """How finely to split an input."""
+
+    split_bytes: int
+    cores: int
+
+    def for_total(self, total_bytes: int) -> int:
+        """Return a split size, at most `split_bytes`, that shares the input evenly among the cores."""
+        rounds = max(1, -(-total_bytes // (self.split_bytes * self.cores)))
+        return min(self.split_bytes, max(1 << 18, -(-total_bytes // (rounds * self.cores))))
+
+
+@dataclass(frozen=True)
+class Split:
+    """A share of an input that one task reads."""
+
+    #: Whatever the source needs to read this share. It is pickled, so it holds no secret.
+    detail: Any
+    size_bytes: int = 0
+    #: About how large the rows are once decompressed, where that differs from `size_bytes`.
+    expanded_bytes: int = 0
+
+
+@dataclass
+class Batch:
+    """Some rows of a split, few enough to hold in memory."""
+
+    frame: pl.LazyFrame
+    #: Called after the frame was collected, so a reader may learn the count as it parses.
+    count_rows: Callable[[], int]
+    file: str = ""
+    #: Turns a row's index in the frame into words such as `line 12`. Called only to report an error.
+    locate: Callable[[int], str] | None = None
+    #: True when a `Mapper` receives the first column's values in place of rows as dicts.
+    is_text: bool = False
+
+    @classmethod
+    def of(cls, frame: pl.DataFrame, file: str = "", *, is_text: bool = False) -> "Batch":
+        return cls(frame.lazy(), lambda: frame.height, file, is_text=is_text)
+
+
+class SchemaOutgrownError(AnalyticsError):
+    """A split does not fit the schema that the driver took from a sample.
+
+    The engine then calls `Source.survey` on every split and `Source.revise`, and runs the job again.
+    """
+
+
+class Source(ABC):
+    def sample(self) -> Batch | None:
+        """On the driver, before Spark starts: refuse a wrong input, and return a batch of no rows.
+
+        None says that the columns are unknown, as in an empty file.
+        """
+        return None
+
+    @abstractmethod
+    def splits(self, sizing: Sizing) -> Sequence[Split]:
+        """On the driver: cut the input into splits, in the input's order."""
+
+    @abstractmethod
+    def read(self, split: Split) -> Iterator[Batch]:
+        """In a task: yield the split's rows, in order. Each batch is used before the next is asked for."""
+
+    def survey(self, split: Split) -> Any:
+        """In a task: return, as plain data, what the whole split shows of the schema."""
+        return None
+
+    def revise(self, findings: Sequence[Any]) -> None:  # noqa: B027
+        """On the driver: adopt a schema that fits every survey, for later calls of `splits`."""
+
+    def fingerprint(self) -> str | None:
+        """Return text that changes whenever the rows may have, or None where that cannot be told."""
+        return None
+
+    def places(self) -> Sequence[str]:
+        """Return the files, folders, globs or tables that are read, so that no output overlaps them."""
+        return ()
+
+
+class Sink(ABC):
+    def prepare(self, input_places: Sequence[str]) -> Any:
+        """On the driver, before any work: refuse an unsafe output, lock it, and return a ticket.
+
+        The ticket is plain data for `write`. `close()` unlocks and discards whatever was not published.
+        """
+        return None
+
+    @abstractmethod
+    def write(self, ticket: Any, frames: Iterator[pl.DataFrame]) -> Any:
+        """In a task: stage one or more frames of one schema, and return a receipt as plain data.
+
+        A task may run twice, so nothing that it stages may show until its receipt is published.
+        """
+
+    @abstractmethod
+    def publish(self, receipts: Sequence[Any], schema: pl.Schema, fingerprint: str | None) -> None:
+        """On the driver: make exactly these receipts' rows the output, in order, whole or not at all.
+
+        Tasks with no rows give no receipt. The fingerprint is kept with the output.
+        """
+
+    def fingerprint(self) -> str | None:
+        """Return the fingerprint of the existing output, if it is still as it was published."""
+        return None
+
+
+class Lookup(ABC):
+    """A table that mappers and reducers read by key."""
+
+    @abstractmethod
+    def get_many(self, keys: Iterable[Any]) -> Mapping[Any, Mapping[str, Any]]:
+        """Return the row of each key that has one."""
+
+    def get(self, key: Any) -> Mapping[str, Any] | None:
+        return self.get_many([key]).get(key)

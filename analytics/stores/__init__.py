@@ -1,0 +1,1 @@
+"""Sources and sinks: a file for each format or database."""

@@ -1,0 +1,36 @@
+"""Picks the store that a path or a URL names. Stores load only when they are used."""
+
+from collections.abc import Sequence
+
+from analytics.contracts.context import BadRecords
+from analytics.contracts.stores import ReadOptions, Sink, Source, WriteOptions
+from analytics.errors import UsageError
+
+_DATABASE_SCHEMES = ("sqlite", "postgresql", "postgres")
+
+
+def is_table(location: str) -> bool:
+    scheme, separator, _ = location.partition("://")
+    return bool(separator) and scheme.partition("+")[0] in _DATABASE_SCHEMES
+
+
+def open_source(locations: Sequence[str], options: ReadOptions, bad_records: BadRecords) -> Source:
+    if not any(map(is_table, locations)):
+        from analytics.stores.reading.source import FileSource
+
+        return FileSource(locations, options, bad_records)
+    if len(locations) > 1:
+        raise UsageError("A table is an input of its own. To read it beside others, name each: NAME=INPUT.")
+    from analytics.stores.databases.source import TableSource
+
+    return TableSource(locations[0])
+
+
+def open_sink(options: WriteOptions) -> Sink:
+    if is_table(options.output):
+        from analytics.stores.databases.sink import TableSink
+
+        return TableSink(options)
+    from analytics.stores.writing.sink import open_file_sink
+
+    return open_file_sink(options)
