@@ -1,0 +1,1 @@
+"""Python values as columns, and back."""
