@@ -1,0 +1,26 @@
+"""Folds whose partial results merge in any order. As in SQL, they skip nulls."""
+
+from analytics.aggregators.collections import CountDistinct, Distinct, Histogram, TopK
+from analytics.aggregators.columnar import ColumnAggregator
+from analytics.aggregators.extremes import First, Last, Max, Min
+from analytics.aggregators.numbers import Count, Mean, StdDev, Sum, Variance
+from analytics.aggregators.sketches import ApproxDistinct, Quantiles
+
+__all__ = [
+    "ApproxDistinct",
+    "ColumnAggregator",
+    "Count",
+    "CountDistinct",
+    "Distinct",
+    "First",
+    "Histogram",
+    "Last",
+    "Max",
+    "Mean",
+    "Min",
+    "Quantiles",
+    "StdDev",
+    "Sum",
+    "TopK",
+    "Variance",
+]
