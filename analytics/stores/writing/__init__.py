@@ -1,0 +1,1 @@
+"""Writes results as files, whole or not at all."""
