@@ -1,0 +1,103 @@
+"""What a file format provides."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import ClassVar, Generic, NamedTuple, Protocol, TypeVar
+
+import polars as pl
+
+from analytics.contracts.context import BadRecords
+from analytics.contracts.stores import ReadOptions, SchemaOutgrownError
+from analytics.stores.reading.listing import InputFile
+
+
+class Piece(NamedTuple):
+    """A file, or the range of one that a task reads. The format chooses the unit of the range."""
+
+    file: InputFile
+    size_bytes: int
+    expanded_bytes: int
+    start: int = 0
+    #: None reads to the end.
+    end: int | None = None
+
+
+class Part(Protocol):
+    """Some consecutive records of one file, not yet converted."""
+
+    @property
+    def file(self) -> InputFile: ...
+
+    @property
+    def fullness(self) -> float:
+        """The share of one batch that these records take."""
+
+    def locate(self, row: int, row_count: int) -> str:
+        """Return words such as `line 12` for one of the rows that the part gave."""
+
+
+#: What a format has learnt of an input's columns, as plain data.
+ShapeT = TypeVar("ShapeT")
+PartT = TypeVar("PartT", bound=Part)
+_ItemT = TypeVar("_ItemT")
+
+
+class Format(ABC, Generic[ShapeT, PartT]):
+    is_text: ClassVar[bool] = False
+
+    def __init__(self, options: ReadOptions) -> None:
+        self.options = options
+
+    @abstractmethod
+    def sample(self, files: Sequence[InputFile], is_every_file: bool) -> ShapeT:
+        """Learn the columns from the start of a few files."""
+
+    @abstractmethod
+    def schema(self, shape: ShapeT) -> pl.Schema: ...
+
+    @abstractmethod
+    def cut(self, file: InputFile, split_bytes: int) -> list[Piece]:
+        """Cut a file into pieces of about this size. A smaller file is not opened."""
+
+    @abstractmethod
+    def parts(self, piece: Piece, shape: ShapeT) -> Iterator[PartT]: ...
+
+    @abstractmethod
+    def load(
+        self, parts: Sequence[PartT], shape: ShapeT, columns: list[str], bad: BadRecords
+    ) -> pl.DataFrame:
+        """Convert these columns, which may be none. The rows do not depend on the columns."""
+
+    def survey(self, pieces: Sequence[Piece], shape: ShapeT) -> ShapeT:
+        """Return a shape that fits every record of the pieces."""
+        return shape
+
+    def merge(self, shapes: Sequence[ShapeT]) -> ShapeT:
+        """Return a shape that fits every survey."""
+        return shapes[0]
+
+
+def outgrown(file: InputFile, what: str) -> SchemaOutgrownError:
+    return SchemaOutgrownError(f"{file.path} does not fit the columns that the input began with: {what}.")
+
+
+def frame_of(columns: Sequence[pl.Series], height: int) -> pl.DataFrame:
+    return pl.DataFrame(columns) if columns else pl.DataFrame(height=height)
+
+
+def gather(items: Iterable[_ItemT], fullness: Callable[[_ItemT], float]) -> Iterator[list[_ItemT]]:
+    """Group consecutive items while their fullness adds up to at most 1. A larger item stands alone."""
+    run: list[_ItemT] = []
+    total = 0.0
+    for item in items:
+        share = fullness(item)
+        if run and total + share > 1:
+            yield run
+            run, total = [], 0.0
+        run.append(item)
+        total += share
+        if total >= 1:
+            yield run
+            run, total = [], 0.0
+    if run:
+        yield run

@@ -1,0 +1,100 @@
+"""Presents parts of files as a lazy frame that converts only the columns in use."""
+
+import threading
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+from polars.io.plugins import register_io_source
+
+from analytics.contracts.context import BadRecords
+from analytics.contracts.stores import FILE, Batch
+from analytics.stores.reading.base import Format, Part, frame_of
+from analytics.stores.reading.partitions import PartitionColumn
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How every split of one input is read."""
+
+    format_name: str
+    shape: Any
+    partitions: dict[str, PartitionColumn]
+
+
+class BatchMaker:
+    def __init__(self, file_format: Format[Any, Any], plan: Plan, bad_records: BadRecords) -> None:
+        self.format, self.plan, self.bad_records = file_format, plan, bad_records
+        self.stored = file_format.schema(plan.shape)
+        # A column in the files wins over a folder's of the same name, and over the file's path.
+        columns = dict(self.stored)
+        for name, partition in plan.partitions.items():
+            columns.setdefault(name, partition.dtype)
+        columns[FILE] = columns.pop(FILE, pl.String())
+        self.schema = pl.Schema(columns)
+
+    def empty(self) -> Batch:
+        return Batch.of(self.schema.to_frame(), is_text=self.format.is_text)
+
+    def batch(self, parts: Sequence[Part]) -> Batch:
+        rows = _Rows(self, parts)
+        frame = register_io_source(rows.scan, schema=self.schema)
+        return Batch(frame, rows.count, rows.only_file, rows.locate, self.format.is_text)
+
+    def load(self, parts: Sequence[Part], columns: list[str], bad: BadRecords) -> pl.DataFrame:
+        stored = [name for name in columns if name in self.stored]
+        if stored == columns:
+            return self.format.load(parts, self.plan.shape, stored, bad)
+        frames = [self.format.load([part], self.plan.shape, stored, bad) for part in parts]
+        whole = pl.concat(frames)
+        owners = pl.Series(np.repeat(np.arange(len(parts), dtype=np.uint32), [len(one) for one in frames]))
+        series = [
+            whole[name] if name in self.stored else self._by_part(parts, name).gather(owners)
+            for name in columns
+        ]
+        return frame_of(series, whole.height)
+
+    def _by_part(self, parts: Sequence[Part], name: str) -> pl.Series:
+        if name not in self.plan.partitions:
+            return pl.Series(name, [part.file.path for part in parts])
+        column = self.plan.partitions[name]
+        values = [column.values.get(dict(part.file.partitions).get(name)) for part in parts]
+        return pl.Series(name, values, column.dtype)
+
+
+class _Rows:
+    def __init__(self, maker: BatchMaker, parts: Sequence[Part]) -> None:
+        self._maker, self._parts = maker, parts
+        self._count: int | None = None
+        self._lock = threading.Lock()
+        paths = {part.file.path for part in parts}
+        self.only_file = paths.pop() if len(paths) == 1 else ""
+
+    def scan(
+        self, columns: list[str] | None, predicate: pl.Expr | None, row_limit: int | None, _: int | None
+    ) -> Iterator[pl.DataFrame]:
+        frame = self._load(self._maker.schema.names() if columns is None else columns)
+        if row_limit is not None:
+            frame = frame.head(row_limit)
+        yield frame if predicate is None else frame.filter(predicate)
+
+    def count(self) -> int:
+        return self._load([]).height if self._count is None else self._count
+
+    def locate(self, row: int) -> str:
+        for part in self._parts:
+            count = self._maker.load([part], [], BadRecords("skip")).height
+            if row < count:
+                return part.locate(row, count) + ("" if self.only_file else f" of {part.file.path}")
+            row -= count
+        raise IndexError(row)
+
+    def _load(self, columns: list[str]) -> pl.DataFrame:
+        # A frame may be scanned several times, even at once, but its bad records count once.
+        with self._lock:
+            bad = self._maker.bad_records if self._count is None else BadRecords("skip")
+            frame = self._maker.load(self._parts, columns, bad)
+            self._count = frame.height
+        return frame

@@ -1,0 +1,114 @@
+"""Whole records of a text file, held as bytes, and the places of the lines among them."""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from analytics.contracts.context import BadRecords
+from analytics.stores.reading.base import gather
+from analytics.stores.reading.listing import InputFile
+from analytics.stores.reading.streams import open_stream, undecodable
+
+BLOCK_BYTES = 16 << 20
+#: Further into a file, a place is given in bytes: counting lines would read the file again and again.
+_COUNTED_BYTES = 256 << 20
+
+
+@dataclass(frozen=True)
+class Block:
+    file: InputFile
+    #: Ends with a line feed.
+    data: bytes
+    offset: int
+    #: The number of the first line, where the reader has kept count.
+    known_line: int | None = None
+    #: What the format found at the head of the file. Blocks of one layout can be parsed as one.
+    layout: Any = None
+    ends_in_quotes: bool = False
+    is_last: bool = False
+    unit: str = "line"
+    #: The indexes of the lines that were reported as undecodable and left blank.
+    emptied_lines: tuple[int, ...] = ()
+
+    @property
+    def fullness(self) -> float:
+        return len(self.data) / BLOCK_BYTES
+
+    @cached_property
+    def line_count(self) -> int:
+        return count_byte(self.data, b"\n")
+
+    @cached_property
+    def _first_line(self) -> int | None:
+        if self.known_line is not None or self.offset > _COUNTED_BYTES:
+            return self.known_line
+        with open_stream(self.file.path, "utf-8") as stream:
+            starts = range(0, self.offset, BLOCK_BYTES)
+            return 1 + sum(
+                count_byte(stream.read(min(BLOCK_BYTES, self.offset - at)), b"\n") for at in starts
+            )
+
+    def place(self, line_index: int) -> str:
+        if self._first_line is None:
+            return f"line {line_index + 1} counting from byte {self.offset}"
+        return f"{self.unit} {self._first_line + line_index}"
+
+    def locate(self, row: int, row_count: int) -> str:
+        if row_count == self.line_count:
+            return self.place(row)
+        return f"record {row + 1} counting from {self.place(0)}"
+
+    def numbered_lines(self) -> Iterator[tuple[int, bytes]]:
+        return enumerate(self.data.split(b"\n")[:-1])
+
+    def lines(self) -> pl.Series:
+        """Return the lines without their ends."""
+        # Polars would decompress text that happens to start like an archive.
+        guard = self.data.startswith((b"x", b"\x1f", b"("))
+        return pl.scan_lines(b"\n" + self.data if guard else self.data).collect().to_series().slice(guard)
+
+    def decodable(self, bad: BadRecords, default_policy: str) -> "Block":
+        """Report the lines that are not UTF-8, and return the block with those lines left blank."""
+        if is_valid_utf8(self.data):
+            return self
+        lines, emptied = [], []
+        for index, line in self.numbered_lines():
+            text = line.decode(errors="replace")
+            if text.encode() != line:
+                reason = undecodable("UTF-8")
+                bad.add(self.file.path, self.place(index), reason, text, default_policy=default_policy)
+                line = b""
+                emptied.append(index)
+            lines.append(line)
+        return replace(self, data=b"\n".join([*lines, b""]), emptied_lines=tuple(emptied))
+
+
+def join_blocks(blocks: Iterable[Block]) -> Iterator[Block]:
+    """Join small neighbours of one layout, so that many files cost one parse. Their places are lost."""
+    for _, alike in groupby(blocks, lambda block: block.layout):
+        for run in gather(alike, lambda block: math.inf if block.ends_in_quotes else block.fullness):
+            yield run[0] if len(run) == 1 else replace(run[0], data=b"".join(block.data for block in run))
+
+
+def count_byte(data: bytes, byte: bytes) -> int:
+    step = 1 << 18  # The comparison's result stays in the cache.
+    if len(data) < 1 << 12:
+        return data.count(byte)
+    values = np.frombuffer(data, np.uint8)
+    return sum(int(np.count_nonzero(values[at : at + step] == byte[0])) for at in range(0, len(data), step))
+
+
+def is_valid_utf8(data: bytes) -> bool:
+    offsets = pa.py_buffer(np.array([0, len(data)], np.int64))
+    try:
+        pa.Array.from_buffers(pa.large_string(), 1, [None, offsets, pa.py_buffer(data)]).validate(full=True)
+    except pa.ArrowInvalid:
+        return False
+    return True

@@ -1,0 +1,141 @@
+"""CSV and TSV."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import ClassVar
+
+import polars as pl
+
+from analytics.contracts.context import BadRecords
+from analytics.contracts.stores import ReadOptions
+from analytics.errors import UsageError
+from analytics.stores.reading.base import Piece, frame_of, outgrown
+from analytics.stores.reading.blocks import Block, join_blocks
+from analytics.stores.reading.dialect import Dialect, Header, find_header
+from analytics.stores.reading.fields import split_fields
+from analytics.stores.reading.inference import ColumnType, Evidence, choose, convert, examine
+from analytics.stores.reading.listing import InputFile
+from analytics.stores.reading.records import Framing, RecordFormat
+from analytics.stores.reading.streams import HEAD_BYTES
+from analytics.stores.reading.widening import match_names
+
+_SAMPLE_BYTES = 2 * HEAD_BYTES
+
+
+@dataclass(frozen=True)
+class Table:
+    columns: dict[str, Evidence] = field(default_factory=dict)
+    #: The first file's header. Files that repeat it need no sniffing.
+    header: Header | None = None
+    #: Whether the evidence comes from every row.
+    is_whole: bool = False
+
+
+class CsvFormat(RecordFormat[Table]):
+    usual_delimiter: ClassVar[str] = ","
+
+    def __init__(self, options: ReadOptions) -> None:
+        super().__init__(options)
+        self._last_header: Header | None = None
+
+    def sample(self, files: Sequence[InputFile], is_every_file: bool) -> Table:
+        table, blocks = Table(), []
+        for file in files:
+            with self.open(file) as (_, head, _):
+                header = self._header(file, head, table)
+            if header:
+                table = _with_columns(replace(table, header=table.header or header), header.dialect)
+                blocks.append(self.first_block(file, table, _SAMPLE_BYTES // len(files)))
+        is_whole = is_every_file and all(block is None or block.is_last for block in blocks)
+        return replace(self._examine(filter(None, blocks), table), is_whole=is_whole)
+
+    def survey(self, pieces: Sequence[Piece], shape: Table) -> Table:
+        return self._examine((block for piece in pieces for block in self.parts(piece, shape)), shape)
+
+    def merge(self, shapes: Sequence[Table]) -> Table:
+        columns: dict[str, Evidence] = {}
+        for shape in shapes:
+            for name, known in match_names(shape.columns, columns).items():
+                columns[known] = columns.get(known, Evidence()) & shape.columns[name]
+        return Table(columns, shapes[0].header, is_whole=True)
+
+    def schema(self, shape: Table) -> pl.Schema:
+        return pl.Schema({name: self._type(shape, name).dtype for name in shape.columns})
+
+    def frame(self, file: InputFile, head: bytes, shape: Table) -> Framing:
+        header = self._header(file, head, shape)
+        if header is None:
+            return Framing(len(head))
+        dialect = header.dialect
+        field_starts = f"\r\n{dialect.delimiter}{' ' * dialect.is_padded}".encode()
+        return Framing(header.end_in(head) or 0, field_starts, dialect)
+
+    def parse(self, block: Block, shape: Table, columns: list[str], bad: BadRecords) -> pl.DataFrame:
+        positions = _positions(block.layout, shape)
+        if new := [name for name in positions if name not in shape.columns]:
+            raise outgrown(block.file, f'it has a column "{new[0]}"')
+        names = block.layout.names
+        spare = [] if names[-1] or f"column_{len(names)}" in positions else [len(names) - 1]
+        fields = split_fields(block, [positions[name] for name in columns if name in positions] + spare, bad)
+        if spare and _is_used(fields[str(spare[0])]):
+            raise outgrown(block.file, "a last column without a name has values")
+        series = [
+            self._convert(block.file, fields[str(positions[name])].alias(name), shape)
+            if name in positions
+            else pl.Series(name, dtype=self._type(shape, name).dtype).clear(fields.height)
+            for name in columns
+        ]
+        return frame_of(series, fields.height)
+
+    def _header(self, file: InputFile, head: bytes, shape: Table) -> Header | None:
+        for header in (shape.header, self._last_header):
+            if header and header.text.endswith(b"\n") and header.end_in(head) is not None:
+                return header
+        self._last_header = find_header(file.path, head, self.options, self.usual_delimiter)
+        return self._last_header
+
+    def _type(self, shape: Table, name: str) -> ColumnType:
+        delimiter = shape.header.dialect.delimiter if shape.header else self.usual_delimiter
+        return choose(shape.columns[name], self.options, delimiter, shape.is_whole)
+
+    def _convert(self, file: InputFile, values: pl.Series, shape: Table) -> pl.Series:
+        column = self._type(shape, values.name)
+        if column.doubt and shape.is_whole:
+            raise UsageError(f'{file.path}, column "{values.name}": {column.doubt}')
+        converted = None if column.doubt else convert(values, column)
+        if converted is None:
+            raise outgrown(file, f'"{values.name}" may not be {column.dtype}')
+        return converted
+
+    def _examine(self, blocks: Iterable[Block], table: Table) -> Table:
+        ignored = BadRecords("skip")  # The read that follows reports them.
+        for block in join_blocks(blocks):
+            names = block.layout.names
+            fields = split_fields(block.decodable(ignored, "skip"), list(range(len(names))), ignored)
+            table = _with_columns(table, block.layout)
+            if not names[-1] and _is_used(fields[str(len(names) - 1)]):
+                table.columns.setdefault(f"column_{len(names)}", Evidence())
+            for name, position in _positions(block.layout, table).items():
+                table.columns[name] = examine(fields[str(position)], table.columns[name])
+        return table
+
+
+class TsvFormat(CsvFormat):
+    usual_delimiter = "\t"
+
+
+def _is_used(values: pl.Series) -> bool:
+    return (values.str.strip_chars() != "").any()
+
+
+def _positions(dialect: Dialect, table: Table) -> dict[str, int]:
+    """Map the input's name for each of a file's columns to its position in the file."""
+    names = [name or f"column_{position}" for position, name in enumerate(dialect.names, 1)]
+    if not dialect.names[-1] and names[-1] not in table.columns:
+        names.pop()
+    return {known: position for position, known in enumerate(match_names(names, table.columns).values())}
+
+
+def _with_columns(table: Table, dialect: Dialect) -> Table:
+    new = {name: Evidence() for name in _positions(dialect, table) if name not in table.columns}
+    return replace(table, columns=table.columns | new)

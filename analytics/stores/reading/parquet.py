@@ -1,0 +1,176 @@
+"""Parquet: pieces are ranges of rows that follow the row groups."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import groupby
+from typing import NamedTuple
+
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from analytics.contracts.context import BadRecords
+from analytics.contracts.stores import ReadOptions
+from analytics.errors import AnalyticsError
+from analytics.stores.reading.base import Format, Piece, frame_of, gather, outgrown
+from analytics.stores.reading.listing import InputFile
+from analytics.stores.reading.streams import open_raw
+from analytics.stores.reading.widening import match_names, widen, widen_fields
+
+Columns = dict[str, pl.DataType]
+
+_BATCH_ROWS = 2 << 20
+_BATCH_BYTES = 128 << 20
+_TYPICAL_COMPRESSION = 4
+_CELL_BYTES = 8
+
+
+class _RowGroup(NamedTuple):
+    position: int
+    start: int
+    rows: int
+    expanded_bytes: int
+
+    def fullness(self) -> float:
+        return max(self.rows / _BATCH_ROWS, self.expanded_bytes / _BATCH_BYTES)
+
+
+@dataclass(frozen=True)
+class RowRange:
+    file: InputFile
+    footer: pq.FileMetaData
+    #: The file's name for each of the input's columns that it has.
+    names: dict[str, str]
+    groups: list[int]
+    #: Where the first of the groups begins in the file.
+    groups_start: int
+    start: int
+    row_count: int
+    fullness: float
+
+    def locate(self, row: int, row_count: int) -> str:
+        return f"row {self.start + row + 1}"
+
+
+class ParquetFormat(Format[Columns, RowRange]):
+    def __init__(self, options: ReadOptions) -> None:
+        super().__init__(options)
+        self._last_columns: tuple[pa.Schema, Columns] = (pa.schema([]), {})
+
+    def sample(self, files: Sequence[InputFile], is_every_file: bool) -> Columns:
+        return self.merge([self._columns(_read_footer(file)) for file in files])
+
+    def survey(self, pieces: Sequence[Piece], shape: Columns) -> Columns:
+        return self.merge([shape, self.sample([piece.file for piece in pieces], False)])
+
+    def merge(self, shapes: Sequence[Columns]) -> Columns:
+        merged: Columns = {}
+        for columns in shapes:
+            names = match_names(columns, merged)
+            merged = widen_fields(merged, {names[name]: dtype for name, dtype in columns.items()})
+        return merged
+
+    def schema(self, shape: Columns) -> pl.Schema:
+        return pl.Schema(shape)
+
+    def cut(self, file: InputFile, split_bytes: int) -> list[Piece]:
+        if file.size_bytes <= split_bytes:
+            return [Piece(file, file.size_bytes, file.size_bytes * _TYPICAL_COMPRESSION)]
+        footer = _read_footer(file)
+        row_bytes = file.size_bytes / max(1, footer.num_rows)
+        # A row group belongs to the split that holds its middle, which keeps the splits even.
+        by_split = groupby(_row_groups(footer), lambda g: (g.start + g.rows / 2) * row_bytes // split_bytes)
+        pieces = []
+        for run in (list(run) for _, run in by_split):
+            start, end = run[0].start, run[-1].start + run[-1].rows
+            expanded_bytes = sum(group.expanded_bytes for group in run)
+            pieces.append(Piece(file, round((end - start) * row_bytes), expanded_bytes, start, end))
+        return pieces or [Piece(file, file.size_bytes, 0)]
+
+    def parts(self, piece: Piece, shape: Columns) -> Iterator[RowRange]:
+        footer = _read_footer(piece.file)
+        columns = self._columns(footer)
+        names = {known: name for name, known in match_names(columns, shape).items()}
+        for known, name in names.items():
+            if known not in shape or widen(shape[known], columns[name]) != shape[known]:
+                raise outgrown(piece.file, f'"{name}" is {columns[name]}')
+        end = footer.num_rows if piece.end is None else piece.end
+        groups = (group for group in _row_groups(footer) if piece.start <= group.start < end)
+        for run in gather(groups, _RowGroup.fullness):
+            first, rows = run[0].start, sum(group.rows for group in run)
+            fullness = sum(group.fullness() for group in run)
+            # A row group is decoded whole, so only one that is far too large is sliced.
+            step = rows if fullness <= 2 else -(-rows * 2 // int(fullness + 1))
+            for start in range(first, first + rows, step):
+                count = min(step, first + rows - start)
+                indexes = [group.position for group in run]
+                yield RowRange(piece.file, footer, names, indexes, first, start, count, fullness)
+
+    def load(
+        self, parts: Sequence[RowRange], shape: Columns, columns: list[str], bad: BadRecords
+    ) -> pl.DataFrame:
+        return pl.concat([_load(part, shape, columns) for part in parts], rechunk=False)
+
+    def _columns(self, footer: pq.FileMetaData) -> Columns:
+        schema = footer.schema.to_arrow_schema()
+        if not schema.equals(self._last_columns[0]):
+            columns = pl.DataFrame(schema.empty_table()).schema
+            self._last_columns = (schema, {name: _plain(dtype) for name, dtype in columns.items()})
+        return self._last_columns[1]
+
+
+def _plain(dtype: pl.DataType) -> pl.DataType:
+    return pl.String() if isinstance(dtype, pl.Categorical | pl.Enum) else dtype
+
+
+def _load(part: RowRange, shape: Columns, columns: list[str]) -> pl.DataFrame:
+    file, wanted = part.file, [part.names[name] for name in columns if name in part.names]
+    with _naming(file):
+        if not wanted:
+            frame = pl.DataFrame()
+        elif "://" in file.path:
+            with open_raw(file.path) as raw:
+                reader = pq.ParquetFile(raw, metadata=part.footer, pre_buffer=True)
+                table = reader.read_row_groups(part.groups, wanted, use_threads=False)
+            frame = pl.DataFrame(table.slice(part.start - part.groups_start, part.row_count))
+        else:
+            scan = pl.scan_parquet(file.path, glob=False, hive_partitioning=False)
+            frame = scan.slice(part.start, part.row_count).select(map(_exactly, wanted)).collect()
+        series = [
+            frame[part.names[name]].cast(shape[name]).alias(name)
+            if name in part.names
+            else pl.Series(name, dtype=shape[name]).clear(part.row_count)
+            for name in columns
+        ]
+    return frame_of(series, part.row_count)
+
+
+def _exactly(name: str) -> pl.Expr:
+    return pl.selectors.by_name(name).as_expr()
+
+
+def _row_groups(footer: pq.FileMetaData) -> Iterator[_RowGroup]:
+    start = 0
+    for position in range(footer.num_row_groups):
+        group = footer.row_group(position)
+        if rows := group.num_rows:
+            size_bytes = max(group.total_byte_size, rows * group.num_columns * _CELL_BYTES)
+            yield _RowGroup(position, start, rows, size_bytes)
+            start += rows
+
+
+def _read_footer(file: InputFile) -> pq.FileMetaData:
+    with _naming(file), open_raw(file.path) as raw:
+        return pq.read_metadata(raw)
+
+
+@contextmanager
+def _naming(file: InputFile) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, pa.ArrowException, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+        raise AnalyticsError(
+            f"{file.path} cannot be read as Parquet: {str(error).splitlines()[0]}\n"
+            "Copy the file again, leave it out, or name the right --input-format."
+        ) from error

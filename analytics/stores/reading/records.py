@@ -1,0 +1,181 @@
+"""The reading that all text formats share: pieces by byte range, cut into blocks of whole records."""
+
+import codecs
+import io
+import sys
+from abc import abstractmethod
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import polars as pl
+
+from analytics.contracts.context import BadRecords
+from analytics.contracts.stores import ReadOptions
+from analytics.errors import AnalyticsError
+from analytics.stores.reading.base import Format, Piece, ShapeT
+from analytics.stores.reading.blocks import BLOCK_BYTES, Block, join_blocks
+from analytics.stores.reading.listing import InputFile
+from analytics.stores.reading.quotes import find_open_quote
+from analytics.stores.reading.streams import (
+    HEAD_BYTES,
+    CrAsLf,
+    compression_of,
+    ends_lines_with_cr,
+    is_plain,
+    open_stream,
+)
+
+_TYPICAL_COMPRESSION = 5
+
+
+@dataclass(frozen=True)
+class Framing:
+    """Where a file's records are."""
+
+    #: The length of whatever comes before the first record.
+    skipped_bytes: int = 0
+    #: The bytes after which a quote opens a field. Empty where every line is a record.
+    field_starts: bytes = b""
+    layout: Any = None
+
+
+class RecordFormat(Format[ShapeT, Block]):
+    """A piece holds the records that begin within its range of bytes."""
+
+    limit_bytes: ClassVar[int] = 16 << 20
+    default_policy: ClassVar[str] = "fail"
+
+    def __init__(self, options: ReadOptions) -> None:
+        super().__init__(options)
+        #: The path and end of the last piece, and the record that follows it.
+        self._resume: tuple[str, int, int] = ("", 0, 0)
+
+    def frame(self, file: InputFile, head: bytes, shape: ShapeT) -> Framing:
+        """Find the records from the first bytes of a file."""
+        return Framing()
+
+    def can_cut(self, head: bytes) -> bool:
+        return not ends_lines_with_cr(head)
+
+    @abstractmethod
+    def parse(self, block: Block, shape: ShapeT, columns: list[str], bad: BadRecords) -> pl.DataFrame:
+        """Convert some columns of a block that is valid UTF-8."""
+
+    def cut(self, file: InputFile, split_bytes: int) -> list[Piece]:
+        size = file.size_bytes
+        if size > split_bytes and is_plain(file.path, self.options.encoding):
+            with open_stream(file.path, self.options.encoding) as stream:
+                head = stream.peek()
+            if self.can_cut(head.removeprefix(codecs.BOM_UTF8)):
+                ranges = ((at, min(at + split_bytes, size)) for at in range(0, size, split_bytes))
+                return [Piece(file, end - start, end - start, start, end) for start, end in ranges]
+        return [Piece(file, size, size * (_TYPICAL_COMPRESSION if compression_of(file.path) else 1))]
+
+    def load(
+        self, parts: Sequence[Block], shape: ShapeT, columns: list[str], bad: BadRecords
+    ) -> pl.DataFrame:
+        def parse(block: Block, report: BadRecords) -> pl.DataFrame:
+            return self.parse(block.decodable(report, self.default_policy), shape, columns, report)
+
+        if len(parts) > 1:
+            # Should this fail, the blocks are parsed one by one, and a fault gets its own file and line.
+            with suppress(AnalyticsError):
+                return pl.concat([parse(block, BadRecords("fail")) for block in join_blocks(parts)])
+        return pl.concat([parse(block, bad) for block in parts])
+
+    def first_block(self, file: InputFile, shape: ShapeT, size_bytes: int) -> Block | None:
+        """Return about so many bytes of a file's first records."""
+        with closing(self.parts(Piece(file, 0, 0), shape, size_bytes)) as blocks:
+            return next(blocks, None)
+
+    @contextmanager
+    def open(self, file: InputFile) -> Iterator[tuple[io.BufferedReader, bytes, int]]:
+        """Give a stream that is past any byte-order mark, its head, and its offset."""
+        with open_stream(file.path, self.options.encoding) as stream:
+            head = stream.peek()
+            if ends_lines_with_cr(head):
+                stream = io.BufferedReader(CrAsLf(stream), HEAD_BYTES)
+                head = stream.peek()
+            offset = len(stream.read(3)) if head.startswith(codecs.BOM_UTF8) else 0
+            yield stream, head[offset:], offset
+
+    def parts(
+        self, piece: Piece, shape: ShapeT, block_bytes: int = BLOCK_BYTES
+    ) -> Generator[Block, None, None]:
+        file, end = piece.file, piece.end or sys.maxsize
+        with self.open(file) as (stream, head, offset):
+            framing = self.frame(file, head, shape)
+            line: int | None = 1 + stream.read(framing.skipped_bytes).count(b"\n")
+            offset += framing.skipped_bytes
+            if piece.start > offset:
+                offset, line = self._seek_record(stream, piece, offset, framing), None
+            if len(head) < HEAD_BYTES - len(codecs.BOM_UTF8):
+                block_bytes = min(block_bytes, HEAD_BYTES)  # Spares a small file a large allocation.
+            while offset < end and (data := stream.read(min(block_bytes, end - offset))):
+                data, is_open = self._finish_record(stream, file, data, offset, framing)
+                ended = data if data.endswith(b"\n") else data + b"\n"
+                block = Block(file, ended, offset, line, framing.layout, is_open, not stream.peek(1))
+                offset += len(data)
+                yield block
+                if line is not None and not block.is_last:
+                    line += block.line_count
+            self._resume = (file.path, end, offset)
+
+    def _seek_record(self, stream: io.BufferedReader, piece: Piece, first: int, framing: Framing) -> int:
+        """Move to the first record that begins at or after the piece's start."""
+        if self._resume[:2] == (piece.file.path, piece.start):
+            return stream.seek(self._resume[2])
+
+        def read(start: int, end: int) -> bytes:
+            stream.seek(start)
+            return stream.read(end - start)
+
+        stream.seek(piece.start - 1)
+        offset = piece.start - 1 + len(self._read_line(stream, piece.file, piece.start - 1, 0))
+        if framing.field_starts:
+            opened = find_open_quote(read, first, offset, framing.field_starts, self.limit_bytes)
+            stream.seek(offset)
+            if opened is not None:
+                offset += len(self._close_quote(stream, piece.file, opened, offset, framing)[0])
+        return offset
+
+    def _finish_record(
+        self, stream: io.BufferedReader, file: InputFile, data: bytes, offset: int, framing: Framing
+    ) -> tuple[bytes, bool]:
+        """Extend data to the end of a record, and tell whether the file ended inside quotes."""
+        if begun := len(data) - 1 - data.rfind(b"\n"):
+            data += self._read_line(stream, file, offset + len(data) - begun, begun)
+        opened = self._open_quote(data, framing)
+        if opened is None:
+            return data, False
+        rest, is_open = self._close_quote(stream, file, offset + opened, offset + len(data), framing)
+        return data + rest, is_open
+
+    def _open_quote(self, data: bytes, framing: Framing) -> int | None:
+        if not framing.field_starts or b'"' not in data:
+            return None
+        return find_open_quote(lambda a, b: data[a:b], 0, len(data), framing.field_starts, len(data))
+
+    def _close_quote(
+        self, stream: io.BufferedReader, file: InputFile, opened: int, offset: int, framing: Framing
+    ) -> tuple[bytes, bool]:
+        rest = bytearray()
+        while line := self._read_line(stream, file, opened, offset + len(rest) - opened):
+            rest += line
+            if b'"' in line and self._open_quote(b'"\n' + line, framing) is None:
+                return bytes(rest), False
+        return bytes(rest), True
+
+    def _read_line(self, stream: io.BufferedReader, file: InputFile, start: int, begun_bytes: int) -> bytes:
+        line = stream.readline(max(0, self.limit_bytes - begun_bytes) + 1)
+        if begun_bytes + len(line) > self.limit_bytes:
+            raise self.too_long(file, f"byte {start:,}")
+        return line
+
+    def too_long(self, file: InputFile, place: str) -> AnalyticsError:
+        return AnalyticsError(
+            f"{file.path}, {place}: a record is longer than the limit of {self.limit_bytes >> 20} MB. "
+            "Look there for a quote that is never closed, or name the right --input-format."
+        )

@@ -1,0 +1,93 @@
+"""The source for files, folders, globs and object stores."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from analytics.contracts.context import BadRecords
+from analytics.contracts.stores import Batch, ReadOptions, Sizing, Source, Split
+from analytics.stores.reading.base import Format, Piece, gather
+from analytics.stores.reading.batches import BatchMaker, Plan
+from analytics.stores.reading.formats import format_of, open_format
+from analytics.stores.reading.listing import InputFile, absolute, list_files
+from analytics.stores.reading.partitions import partition_columns
+
+_SAMPLED_FILES = 16
+#: Opening a file takes about as long as reading this much of one.
+_OPENING_BYTES = 8 << 10
+
+
+class Share(NamedTuple):
+    """A split's detail."""
+
+    plan: Plan
+    pieces: list[Piece]
+
+
+class FileSource(Source):
+    def __init__(self, locations: Sequence[str], options: ReadOptions, bad_records: BadRecords) -> None:
+        self._locations, self._options, self._bad_records = locations, options, bad_records
+        self._formats: dict[str, Format[Any, Any]] = {}
+
+    def sample(self) -> Batch | None:
+        maker = self._maker(self._plan)
+        return maker.empty() if self._filled and maker.stored else None
+
+    def splits(self, sizing: Sizing) -> Sequence[Split]:
+        plan = self._plan
+        file_format = self._format(plan.format_name)
+        split_bytes = sizing.for_total(sum(file.size_bytes + _OPENING_BYTES for file in self._filled))
+        pieces = (piece for file in self._filled for piece in file_format.cut(file, split_bytes))
+        return [
+            Split(
+                Share(plan, run), sum(one.size_bytes for one in run), sum(one.expanded_bytes for one in run)
+            )
+            for run in gather(pieces, lambda piece: (piece.size_bytes + _OPENING_BYTES) / split_bytes)
+        ]
+
+    def read(self, split: Split) -> Iterator[Batch]:
+        plan, pieces = split.detail
+        maker = self._maker(plan)
+        parts = (part for piece in pieces for part in maker.format.parts(piece, plan.shape))
+        for run in gather(parts, lambda part: 1 if self._options.by_file else part.fullness):
+            yield maker.batch(run)
+
+    def survey(self, split: Split) -> Any:
+        plan, pieces = split.detail
+        return self._format(plan.format_name).survey(pieces, plan.shape)
+
+    def revise(self, findings: Sequence[Any]) -> None:
+        if findings:
+            self._plan = replace(self._plan, shape=self._format(self._plan.format_name).merge(findings))
+
+    def fingerprint(self) -> str:
+        return hashlib.sha256(repr((self._options, self._files)).encode()).hexdigest()
+
+    def places(self) -> Sequence[str]:
+        return [absolute(location) for location in self._locations]
+
+    @cached_property
+    def _files(self) -> list[InputFile]:
+        return list_files(self._locations)
+
+    @cached_property
+    def _filled(self) -> list[InputFile]:
+        return [file for file in self._files if file.size_bytes]
+
+    @cached_property
+    def _plan(self) -> Plan:
+        files = self._filled
+        name = self._options.input_format or format_of(files or self._files[:1])
+        count = min(_SAMPLED_FILES, len(files))
+        spread = [files[index * (len(files) - 1) // max(1, count - 1)] for index in range(count)]
+        return Plan(name, self._format(name).sample(spread, count == len(files)), partition_columns(files))
+
+    def _format(self, name: str) -> Format[Any, Any]:
+        if name not in self._formats:
+            self._formats[name] = open_format(name, self._options)
+        return self._formats[name]
+
+    def _maker(self, plan: Plan) -> BatchMaker:
+        return BatchMaker(self._format(plan.format_name), plan, self._bad_records)
