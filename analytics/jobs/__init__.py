@@ -1,0 +1,1 @@
+"""The logic of the built-in jobs. Their modules, which only bind it, are in `modules/`."""

@@ -1,0 +1,77 @@
+"""Counting words, or runs of them."""
+
+from dataclasses import dataclass
+
+import polars as pl
+from injector import inject
+
+from analytics.contracts.logic import BatchMapper
+from analytics.contracts.stores import FILE, LINE
+from analytics.errors import UsageError
+from analytics.jobs.grouping import key_names, select_rows
+from analytics.sql import expression, named_expression
+from analytics.sql.names import listing
+from analytics.text import FilteredTokenizer
+
+WORD = "word"
+COUNT = "count"
+_ROW = "_row"
+
+
+@dataclass(frozen=True)
+class WordCountSettings:
+    ngram: int = 1
+    by: tuple[str, ...] = ()
+    column: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.ngram < 1:
+            raise UsageError(f"--ngram: got {self.ngram}; use a whole number of 1 or more.")
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        return (*key_names(self.by, beside=[WORD, COUNT]), WORD)
+
+
+class CountWords(BatchMapper):
+    """Gives words with counts, which are still to be added up."""
+
+    dry_run = True
+
+    @inject
+    def __init__(self, settings: WordCountSettings, tokenizer: FilteredTokenizer) -> None:
+        self.settings = settings
+        self.tokenizer = tokenizer
+
+    def map_batch(self, frame: pl.LazyFrame) -> pl.LazyFrame:
+        schema, keys = frame.collect_schema(), self.settings.keys
+        groups = [named_expression(text, schema) for text in self.settings.by]
+        texts = select_rows(frame, [*groups, self._text(schema).cast(pl.String).alias(WORD)])
+        if self.settings.ngram > 1:
+            counted = self._ngrams(texts).with_columns(pl.lit(1).alias(COUNT))
+        elif self.tokenizer.tokenizer.splits_at_spaces:
+            # Few pieces are distinct, so counting them first spares the tokenizer nearly all of the text.
+            pieces = texts.with_columns(pl.col(WORD).str.strip_chars(" ").str.split(" ")).explode(WORD)
+            counted = self.tokenizer.explode(pieces.group_by(keys).len(COUNT), WORD)
+        else:
+            counted = self.tokenizer.explode(texts, WORD).with_columns(pl.lit(1).alias(COUNT))
+        return counted.select(*keys, pl.col(COUNT).cast(pl.Int64))
+
+    def _ngrams(self, texts: pl.LazyFrame) -> pl.LazyFrame:
+        words = self.tokenizer.explode(texts.with_row_index(_ROW), WORD)
+        size = self.settings.ngram
+        run = pl.concat_str([pl.col(WORD).shift(-offset) for offset in range(size)], separator=" ")
+        is_in_one_row = pl.col(_ROW) == pl.col(_ROW).shift(1 - size)
+        return words.with_columns(run.alias(WORD)).filter(is_in_one_row)
+
+    def _text(self, schema: pl.Schema) -> pl.Expr:
+        if self.settings.column is not None:
+            return expression(self.settings.column, schema)
+        texts = [name for name, dtype in schema.items() if dtype == pl.String and name != FILE]
+        usual = [name for wanted in (LINE, "text") for name in schema if name.lower() == wanted]
+        # A column of line numbers is no text; a batch of nulls has no type, but may be.
+        chosen = [name for name in usual if schema[name] in (pl.String, pl.Null)][:1] or texts
+        if len(chosen) != 1:
+            shown = listing(texts, "text column") if texts else listing(schema)
+            raise UsageError(f"Say which column holds the words, with --column NAME.{shown}")
+        return expression(chosen[0], schema)

@@ -1,0 +1,95 @@
+"""What users write after an option. The SQL parser loads only for text that is not a column's name."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+
+import polars as pl
+
+from analytics.errors import UsageError
+from analytics.sql.names import Schema, column, match_name
+
+_QUOTED_NAME = r'"(?:[^"]|"")+"|`[^`]+`'
+_ALIASED = re.compile(rf"(.+)\s+as\s+(\w+|{_QUOTED_NAME})", re.IGNORECASE | re.DOTALL)
+_DIRECTED = re.compile(r"(.+?)\s+(asc|desc)", re.IGNORECASE | re.DOTALL)
+_PUNCTUATION = re.compile(rf"'[^']*'|{_QUOTED_NAME}|[][(),]")
+
+
+def expression(text: str, schema: Schema) -> pl.Expr:
+    """Return the column of this name, or else the SQL expression, checked against the schema."""
+    if name := match_name(text, schema):
+        return column(name)
+    return _compile(text, tuple(schema.items()))
+
+
+def condition(text: str, schema: Schema) -> pl.Expr:
+    """As `expression`, for one that must be true or false."""
+    found = expression(text, schema)
+    dtype = pl.LazyFrame(schema=schema).select(found).collect_schema().dtypes()[0]
+    if dtype not in (pl.Boolean, pl.Null):
+        raise UsageError(f"{text!r} gives {dtype} values, not true or false. Compare it, as in {text} > 0.")
+    return found.cast(pl.Boolean)
+
+
+def ordering(text: str, schema: Schema) -> list[tuple[pl.Expr, bool]]:
+    """Read a list such as `n desc, word` as pairs of an expression and whether it descends."""
+    whole_is_name = text in schema or _split_direction(text)[0] in schema
+    terms = [text] if whole_is_name else _split_commas(text)
+    directed = [(term, False) if term in schema else _split_direction(term) for term in terms]
+    return [(expression(term, schema), descending) for term, descending in directed]
+
+
+def split_alias(text: str) -> tuple[str, str]:
+    """Return the expression of `EXPR [as NAME]`, and the name of its result column."""
+    aliased = _ALIASED.fullmatch(text.strip())
+    body, name = aliased.groups() if aliased else (text.strip(), text.strip())
+    if re.fullmatch(_QUOTED_NAME, name):
+        name = name[1:-1].replace('""', '"')
+    return body, name
+
+
+def output_name(text: str) -> str:
+    """Return the name of the column that `named_expression` gives, which needs no schema."""
+    return split_alias(text)[1]
+
+
+def named_expression(text: str, schema: Schema) -> pl.Expr:
+    """As `expression`, for `EXPR [as NAME]`. Without an alias, the text is the name."""
+    body, name = split_alias(text)
+    return expression(text if text in schema else body, schema).alias(name)
+
+
+@contextmanager
+def explaining(text: str) -> Iterator[None]:
+    """Show which text an error is about, and word Polars' complaints about types as usage errors."""
+    try:
+        yield
+    except UsageError as error:
+        raise UsageError(f"In {text!r}: {error}") from None
+    except pl.exceptions.PolarsError as error:
+        reason = str(error).splitlines()[0].rstrip(".")
+        raise UsageError(f"In {text!r}: {reason}. To change a type, use cast(… as TYPE).") from None
+
+
+@lru_cache(maxsize=1024)
+def _compile(text: str, columns: tuple[tuple[str, pl.DataType], ...]) -> pl.Expr:
+    from analytics.sql.compiler import Compiler
+
+    with explaining(text):
+        return Compiler(pl.Schema(columns)).compile_text(text)
+
+
+def _split_direction(term: str) -> tuple[str, bool]:
+    directed = _DIRECTED.fullmatch(term.strip())
+    return (directed[1], directed[2].lower() == "desc") if directed else (term.strip(), False)
+
+
+def _split_commas(text: str) -> list[str]:
+    terms, start, depth = [], 0, 0
+    for mark in _PUNCTUATION.finditer(text):
+        depth += (mark[0] in ("(", "[")) - (mark[0] in (")", "]"))
+        if mark[0] == "," and depth == 0:
+            terms.append(text[start : mark.start()].strip())
+            start = mark.end()
+    return [*terms, text[start:].strip()]

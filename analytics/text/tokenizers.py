@@ -1,0 +1,108 @@
+"""Tokenizers. Each works on one text in plain Python, and on a whole column in Polars."""
+
+import re
+import unicodedata
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import cache
+from typing import ClassVar
+
+import polars as pl
+
+from analytics.errors import UsageError
+
+_WORD = "[\\p{L}\\p{M}\\p{N}]+(?:['\u200c\u200d][\\p{L}\\p{M}\\p{N}]+)*"
+_find_ascii_words = re.compile("[a-z0-9]+(?:'[a-z0-9]+)*").findall
+#: Lower-cases ASCII letters, keeps digits, and turns every other byte into a space.
+_BLANK_PUNCTUATION = bytes(
+    ord(c.lower()) if c.isascii() and c.isalnum() else 32 for c in map(chr, range(256))
+)
+
+
+class Tokenizer(ABC):
+    """Cuts text into tokens. A subclass needs only `tokenize`."""
+
+    #: True when tokenizing the pieces between spaces gives the same tokens as tokenizing the whole.
+    #: Word count then tokenizes each distinct piece only once.
+    splits_at_spaces: ClassVar[bool] = False
+
+    def __init_subclass__(cls) -> None:
+        # The shortcuts of a parent class would bypass a new `tokenize`.
+        if "tokenize" in vars(cls):
+            for shortcut in {"tokenize_column", "splits_at_spaces"} - vars(cls).keys():
+                setattr(cls, shortcut, vars(Tokenizer)[shortcut])
+
+    @abstractmethod
+    def tokenize(self, text: str) -> list[str]: ...
+
+    def tokenize_column(self, text: pl.Expr) -> pl.Expr:
+        """Return each row's list of tokens. Override it where Polars can do what `tokenize` does."""
+
+        def tokenize_all(texts: pl.Series) -> pl.Series:
+            tokens = [None if one is None else list(self.tokenize(one)) for one in texts.to_list()]
+            return pl.Series(tokens, dtype=pl.List(pl.String))
+
+        return text.map_batches(tokenize_all, pl.List(pl.String), is_elementwise=True)
+
+
+class WordTokenizer(Tokenizer):
+    """Runs of letters, marks and numbers, which an apostrophe, ZWNJ or ZWJ may join.
+
+    Words are lower-cased and NFC-normalised, with `’` written `'`.
+    """
+
+    splits_at_spaces = True
+
+    def tokenize(self, text: str) -> list[str]:
+        if not text.isascii():
+            return _unicode_word_finder()(unicodedata.normalize("NFC", text.lower()).replace("’", "'"))
+        if "'" in text:
+            return _find_ascii_words(text.lower())
+        return text.encode().translate(_BLANK_PUNCTUATION).decode().split()
+
+    def tokenize_column(self, text: pl.Expr) -> pl.Expr:
+        # Normalising is slow, and ASCII needs none.
+        beyond_ascii = pl.when(text.str.len_bytes() != text.str.len_chars()).then(text)
+        normal = beyond_ascii.str.to_lowercase().str.normalize("NFC").str.replace_all("’", "'", literal=True)
+        return pl.coalesce(normal, text.str.to_lowercase()).str.extract_all(_WORD)
+
+
+class WhitespaceTokenizer(Tokenizer):
+    """Splits on white space and changes nothing."""
+
+    splits_at_spaces = True
+
+    def tokenize(self, text: str) -> list[str]:
+        return text.split()
+
+    def tokenize_column(self, text: pl.Expr) -> pl.Expr:
+        # Python counts the four ASCII separators as white space, and Unicode does not.
+        return text.str.extract_all(r"[^\s\x1c-\x1f]+")
+
+
+class RegexTokenizer(Tokenizer):
+    """Every match of a pattern, in Python's syntax with Unicode classes such as `\\p{L}`."""
+
+    def __init__(self, pattern: str, lowercase: bool = False) -> None:
+        import regex
+
+        try:
+            self.pattern = regex.compile(pattern)
+        except regex.error as error:
+            raise UsageError(f"RegexTokenizer's pattern {pattern!r} is not valid: {error}.") from None
+        self.lowercase = lowercase
+
+    def tokenize(self, text: str) -> list[str]:
+        if self.pattern.groups:
+            matches = [match[0] for match in self.pattern.finditer(text)]
+        else:
+            matches = self.pattern.findall(text)
+        return [match.lower() if self.lowercase else match for match in matches if match]
+
+
+@cache
+def _unicode_word_finder() -> Callable[[str], list[str]]:
+    import regex
+
+    finder: Callable[[str], list[str]] = regex.compile(_WORD).findall
+    return finder

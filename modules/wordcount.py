@@ -1,0 +1,27 @@
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated
+
+from injector import Binder, Module
+
+from analytics.aggregators import Sum
+from analytics.contracts.steps import Step, Steps
+from analytics.jobs.grouping import repeated
+from analytics.jobs.wordcount import COUNT, CountWords, WordCountSettings
+from analytics.text import Tokenizer, WordTokenizer
+
+
+@dataclass
+class WordCount(Module):
+    """Count the words in text files, or in a column of a table."""
+
+    ngram: Annotated[int, "Count runs of this many words within a line."] = 1
+    by: Annotated[Sequence[str], "Count apart for each value of this column, such as _file."] = ()
+    column: Annotated[str | None, "The column of a table that holds the text."] = None
+
+    def configure(self, binder: Binder) -> None:
+        settings = WordCountSettings(self.ngram, repeated(self.by), self.column)
+        binder.bind(WordCountSettings, to=settings)
+        binder.bind(Tokenizer, to=WordTokenizer)  # type: ignore[type-abstract]
+        step = Step(mapper=CountWords, keys=settings.keys, aggregator={COUNT: Sum(COUNT)})
+        binder.install(Steps(step, order_by=[f"{COUNT} desc"]))
