@@ -1,7 +1,7 @@
 """Exact text for the values that a format has no type for."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import polars as pl
 from polars._typing import PolarsDataType
@@ -56,7 +56,10 @@ def as_text(value: pl.Expr, dtype: PolarsDataType) -> pl.Expr:
 def as_json(value: pl.Expr, dtype: PolarsDataType) -> pl.Expr:
     """Spell a value as JSON. Polars' own encoder would quote decimals and turn NaN into null."""
     if isinstance(dtype, pl.Struct):
-        fields = [(f.name, value.struct[index], f.dtype) for index, f in enumerate(dtype.fields)]
+        numbered = value.struct.rename_fields([str(index) for index in range(len(dtype.fields))])
+        fields = [
+            (f.name, numbered.struct.field(str(index)), f.dtype) for index, f in enumerate(dtype.fields)
+        ]
         return pl.when(value.is_not_null()).then(as_json_object(fields))
     if isinstance(dtype, pl.Map):
         entries = pl.List(pl.Struct({"key": dtype.key, "value": dtype.value}))
@@ -74,7 +77,7 @@ def as_json(value: pl.Expr, dtype: PolarsDataType) -> pl.Expr:
     return pl.when(value.is_not_null()).then(wrapped.str.strip_prefix('{"v":').str.strip_suffix("}"))
 
 
-def as_json_object(fields: list[tuple[str, pl.Expr, PolarsDataType]]) -> pl.Expr:
+def as_json_object(fields: Sequence[tuple[str, pl.Expr, PolarsDataType]]) -> pl.Expr:
     """Spell named values as one JSON object."""
     texts = [pl.lit("{")]
     for index, (name, value, dtype) in enumerate(fields):

@@ -107,12 +107,14 @@ class DiskSite(Site):
             files[name] = _stamp(Path(path).rename(tree / name).stat())
         (tree / MANIFEST_NAME).write_bytes(replace(manifest, files=files).encode())
         (tree / SUCCESS_NAME).touch()
-        if output.exists():
-            shutil.copymode(output, tree)
-            if exchange(tree, output):
-                return
+        if not output.exists():
+            tree.rename(output)
+            return
+        shutil.copymode(output, tree)
+        if not exchange(tree, output):
             output.rename(self._set_aside)
-        tree.rename(output)
+            tree.rename(output)
+            self._set_aside.rename(tree)
 
 
 def exchange(left: Path, right: Path) -> bool:

@@ -32,7 +32,8 @@ class FolderSink(StagingSink):
         manifest = self.site.read_manifest(path) if MANIFEST_NAME in files else None
         if manifest:
             del files[MANIFEST_NAME]
-            files.pop(SUCCESS_NAME, None)
+            if files.pop(SUCCESS_NAME, None) is None:
+                manifest = replace(manifest, fingerprint=None)
         # Finder writes one of these in any folder that it shows.
         return manifest, {name: files[name] for name in files if posixpath.basename(name) != ".DS_Store"}
 

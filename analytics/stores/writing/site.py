@@ -28,7 +28,7 @@ class Site(ABC):
 
     def beside(self, suffix: str) -> str:
         parent, name = posixpath.split(self.path)
-        return posixpath.join(parent, f".{name}.{suffix}")
+        return posixpath.join(parent, f".{name}.analytics-{suffix}")
 
     def new_staged_path(self) -> str:
         return f"{self.staging}/{uuid4().hex}"

@@ -115,7 +115,7 @@ class _ExactFloat(float):
 def _number(text: str, *, is_float: bool) -> int | float | str:
     if is_float:
         number = _ExactFloat(text)
-        return number if number == 0 or 2.3e-308 < abs(number) < 9.9e307 else text
+        return number if not number or 2.3e-308 < abs(number) < 9.9e307 else text
     whole, _, fraction = text.partition(".")
     if len((whole + fraction.rstrip("0")).lstrip("-0")) > _MAX_DIGITS:
         return text
