@@ -115,7 +115,7 @@ class ParquetFormat(Format[Columns, RowRange]):
     def _columns(self, footer: pq.FileMetaData) -> Columns:
         schema = footer.schema.to_arrow_schema()
         if not schema.equals(self._last_columns[0]):
-            columns = pl.DataFrame(schema.empty_table()).schema
+            columns = pl.Schema(schema)
             self._last_columns = (schema, {name: _plain(dtype) for name, dtype in columns.items()})
         return self._last_columns[1]
 

@@ -4,10 +4,10 @@ import codecs
 import io
 import sys
 from abc import abstractmethod
-from collections.abc import Generator, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import polars as pl
 
@@ -39,6 +39,13 @@ class Framing:
     #: The bytes after which a quote opens a field. Empty where every line is a record.
     field_starts: bytes = b""
     layout: Any = None
+
+
+class Opened(NamedTuple):
+    #: Stands after any byte-order mark.
+    stream: io.BufferedReader
+    head: bytes
+    offset: int
 
 
 class RecordFormat(Format[ShapeT, Block]):
@@ -87,41 +94,42 @@ class RecordFormat(Format[ShapeT, Block]):
 
     def first_block(self, file: InputFile, shape: ShapeT, size_bytes: int) -> Block | None:
         """Return about so many bytes of a file's first records."""
-        with closing(self.parts(Piece(file, 0, 0), shape, size_bytes)) as blocks:
-            return next(blocks, None)
+        with self.open(file) as opened:
+            return next(self.blocks(Piece(file, 0, 0), opened, shape, size_bytes), None)
 
     @contextmanager
-    def open(self, file: InputFile) -> Iterator[tuple[io.BufferedReader, bytes, int]]:
-        """Give a stream that is past any byte-order mark, its head, and its offset."""
+    def open(self, file: InputFile) -> Iterator[Opened]:
         with open_stream(file.path, self.options.encoding) as stream:
             head = stream.peek()
             if ends_lines_with_cr(head):
                 stream = io.BufferedReader(CrAsLf(stream), HEAD_BYTES)
                 head = stream.peek()
             offset = len(stream.read(3)) if head.startswith(codecs.BOM_UTF8) else 0
-            yield stream, head[offset:], offset
+            yield Opened(stream, head[offset:], offset)
 
-    def parts(
-        self, piece: Piece, shape: ShapeT, block_bytes: int = BLOCK_BYTES
-    ) -> Generator[Block, None, None]:
+    def parts(self, piece: Piece, shape: ShapeT) -> Iterator[Block]:
+        with self.open(piece.file) as opened:
+            yield from self.blocks(piece, opened, shape, BLOCK_BYTES)
+
+    def blocks(self, piece: Piece, opened: Opened, shape: ShapeT, block_bytes: int) -> Iterator[Block]:
         file, end = piece.file, piece.end or sys.maxsize
-        with self.open(file) as (stream, head, offset):
-            framing = self.frame(file, head, shape)
-            line: int | None = 1 + stream.read(framing.skipped_bytes).count(b"\n")
-            offset += framing.skipped_bytes
-            if piece.start > offset:
-                offset, line = self._seek_record(stream, piece, offset, framing), None
-            if len(head) < HEAD_BYTES - len(codecs.BOM_UTF8):
-                block_bytes = min(block_bytes, HEAD_BYTES)  # Spares a small file a large allocation.
-            while offset < end and (data := stream.read(min(block_bytes, end - offset))):
-                data, is_open = self._finish_record(stream, file, data, offset, framing)
-                ended = data if data.endswith(b"\n") else data + b"\n"
-                block = Block(file, ended, offset, line, framing.layout, is_open, not stream.peek(1))
-                offset += len(data)
-                yield block
-                if line is not None and not block.is_last:
-                    line += block.line_count
-            self._resume = (file.path, end, offset)
+        stream, head, offset = opened
+        framing = self.frame(file, head, shape)
+        line: int | None = 1 + stream.read(framing.skipped_bytes).count(b"\n")
+        offset += framing.skipped_bytes
+        if piece.start > offset:
+            offset, line = self._seek_record(stream, piece, offset, framing), None
+        if len(head) < HEAD_BYTES - len(codecs.BOM_UTF8):
+            block_bytes = min(block_bytes, HEAD_BYTES)  # Spares a small file a large allocation.
+        while offset < end and (data := stream.read(min(block_bytes, end - offset))):
+            data, is_open = self._finish_record(stream, file, data, offset, framing)
+            ended = data if data.endswith(b"\n") else data + b"\n"
+            block = Block(file, ended, offset, line, framing.layout, is_open, not stream.peek(1))
+            offset += len(data)
+            yield block
+            if line is not None and not block.is_last:
+                line += block.line_count
+        self._resume = (file.path, end, offset)
 
     def _seek_record(self, stream: io.BufferedReader, piece: Piece, first: int, framing: Framing) -> int:
         """Move to the first record that begins at or after the piece's start."""
