@@ -1,0 +1,170 @@
+"""A table in PostgreSQL."""
+
+import json
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+import polars as pl
+import pyarrow as pa
+
+from analytics.contracts.stores import Sizing
+from analytics.errors import UsageError
+from analytics.stores.databases.address import TableAddress
+from analytics.stores.databases.database import Column, Database, Selection, between, quote
+from analytics.stores.databases.postgres import values as postgres_values
+from analytics.stores.databases.postgres.connection import Connection
+
+_BEGIN_READING = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
+_UUID = "^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$"
+_COLUMNS = """
+    WITH RECURSIVE typed AS (
+        SELECT attnum, attname, atttypid AS type, atttypmod AS size FROM pg_attribute
+        WHERE attrelid = to_regclass($1) AND attnum > 0 AND NOT attisdropped
+        UNION ALL
+        SELECT attnum, attname, typbasetype, typtypmod FROM typed JOIN pg_type ON oid = type AND typtype = 'd'
+    )
+    SELECT attname::text, format_type(type, size) FROM typed JOIN pg_type ON oid = type AND typtype != 'd'
+    ORDER BY attnum
+"""
+# A table with its partitions and other children: whether all have pages, and how many the largest has.
+_PAGES = """
+    WITH RECURSIVE family AS (
+        SELECT to_regclass($1)::oid AS member
+        UNION SELECT inhrelid FROM pg_inherits JOIN family ON inhparent = member
+    )
+    SELECT bool_and(relkind IN ('r', 'm', 'p')), sum(pg_table_size(oid))::bigint,
+        max(pg_relation_size(oid)) / current_setting('block_size')::bigint
+    FROM family JOIN pg_class ON oid = member
+"""
+
+
+class Postgres(Database):
+    BEGIN = "BEGIN ISOLATION LEVEL READ COMMITTED"
+
+    def __init__(self, address: TableAddress) -> None:
+        super().__init__(address)
+        self._connection: Connection | None = None
+
+    @property
+    def connection(self) -> Connection:
+        if self._connection is None:
+            self._connection = Connection(self.address)
+        return self._connection
+
+    @cached_property
+    def schema(self) -> str:
+        """The URL's schema, else the one where the search path finds the table or would create it."""
+        [(name,)] = self.query(
+            "SELECT coalesce((SELECT nspname FROM pg_namespace WHERE oid = "
+            "(SELECT relnamespace FROM pg_class WHERE oid = to_regclass($1))), "
+            "current_schema(), 'public')::text",
+            quote(self.address.table),
+        )
+        return self.address.schema or str(name)
+
+    def execute(self, statement: str, *values: Any) -> None:
+        self.connection.execute(statement, *values)
+
+    def query(self, statement: str, *values: Any) -> list[tuple[Any, ...]]:
+        return self.connection.query(statement, *values)
+
+    def close(self) -> None:
+        if self._connection is not None:
+            self._connection.close()
+            self._connection = None
+
+    def beside(self, name: str) -> str:
+        return f"{quote(self.schema)}.{quote(name)}"
+
+    def kind(self, name: str) -> str | None:
+        found = self.query(
+            "SELECT relkind IN ('v', 'm') FROM pg_class WHERE oid = to_regclass($1)", self.beside(name)
+        )
+        return None if not found else "view" if found[0][0] else "table"
+
+    def table_names(self) -> list[str]:
+        found = self.query(
+            "SELECT relname::text FROM pg_class "
+            "WHERE relnamespace = to_regnamespace($1) AND relkind IN ('r', 'p', 'v', 'm', 'f')",
+            quote(self.schema),
+        )
+        return [name for (name,) in found]
+
+    def require_table(self) -> None:
+        self.refuse_dotted_schema()
+        super().require_table()
+
+    def refuse_dotted_schema(self) -> None:
+        """Catch `?table=sales.orders` where `sales` is a schema: a dot is part of a table's name."""
+        schema, dot, table = self.address.table.partition(".")
+        is_suspect = dot and not self.address.schema and not self.kind(self.address.table)
+        if is_suspect and self.query("SELECT 1 FROM pg_namespace WHERE nspname = $1", schema):
+            raise UsageError(f'"{schema}" is a schema. Write ?schema={schema}&table={table} in the URL.')
+
+    def columns(self) -> list[Column]:
+        found = self.query(_COLUMNS, self.table)
+        return [Column(name, sql_type, postgres_values.dtypes_for(sql_type)) for name, sql_type in found]
+
+    def identities(self) -> set[Any]:
+        # Planning a statement locks every table under a view, and every partition.
+        with self.transaction():
+            self.execute(f"SELECT FROM {self.table} LIMIT 0")
+            return set(
+                self.query(
+                    "SELECT pg_postmaster_start_time()::text, database, relation FROM pg_locks "
+                    "JOIN pg_class ON oid = relation AND relnamespace != 'pg_catalog'::regnamespace "
+                    "WHERE pid = pg_backend_pid()"
+                )
+            )
+
+    def stamp(self) -> str:
+        [(has_pages, _, _)] = self.query(_PAGES, self.table)
+        # Each change gives a row a later xmin. A view has none, so its rows are hashed.
+        mark = (
+            "age(xmin)::bigint - (SELECT age('3'::xid))" if has_pages else "hashtextextended((t.*)::text, 0)"
+        )
+        [(count, total)] = self.query(f"SELECT count(*), sum({mark})::text FROM {self.table} AS t")
+        [(file,)] = self.query("SELECT pg_relation_filenode(to_regclass($1))", self.table)
+        return f"{file} {count} {total}"
+
+    def export_snapshot(self) -> str:
+        self.execute(_BEGIN_READING)
+        return str(self.query("SELECT pg_export_snapshot()")[0][0])
+
+    def use_snapshot(self, snapshot: str) -> None:
+        self.execute(_BEGIN_READING)
+        self.execute(f"SET TRANSACTION SNAPSHOT '{snapshot}'")
+
+    def ranges(self, sizing: Sizing) -> tuple[list[Selection], int]:
+        # The lock keeps rows in their pages for as long as the snapshot lasts.
+        self.execute(f"SELECT FROM {self.table} LIMIT 0")
+        [(has_pages, size_bytes, pages)] = self.query(_PAGES, self.table)
+        if not has_pages:
+            return [Selection()], sizing.split_bytes
+        count = min(pages, -(-size_bytes // sizing.for_total(size_bytes)))
+        return between("ctid", [f"'({pages * n // count},0)'" for n in range(1, count)]), size_bytes
+
+    def with_keys(self, columns: Sequence[Column], keys: pl.DataFrame) -> Iterator[Selection]:
+        held, wanted = [], []
+        for index, column in enumerate(columns):
+            if column.sql_type == "uuid":
+                keys = keys.filter(pl.nth(index).str.contains(_UUID))
+            as_text = column.dtype == pl.String and column.sql_type != "uuid"
+            held.append(postgres_values.selected(column) if as_text else quote(column.name))
+            wanted.append(f"CAST(key ->> {index} AS {'text' if as_text else column.sql_type})")
+        listed = json.dumps(
+            keys.rows(), default=lambda v: f"\\x{v.hex()}" if isinstance(v, bytes) else str(v)
+        )
+        rows = f"SELECT {', '.join(wanted)} FROM unnest(ARRAY(SELECT json_array_elements($1::json))) AS key"
+        yield Selection(f"WHERE ({', '.join(held)}) IN ({rows})", (listed,))
+
+    def fetch(self, columns: Sequence[Column], selection: Selection) -> Iterator[Sequence[pl.Series]]:
+        selected = ", ".join(map(postgres_values.selected, columns))
+        statement = f"SELECT {selected} FROM {self.table} {selection.clause}"
+        for batch in self.connection.stream(statement, *selection.values):
+            if batch.num_rows:
+                yield [pl.Series(a.storage if isinstance(a, pa.ExtensionArray) else a) for a in batch.columns]
+
+    def convert(self, raw: Any, dtype: pl.DataType) -> pl.Series | None:
+        return postgres_values.convert(raw, dtype)

@@ -1,0 +1,125 @@
+"""SQLite's five kinds of value to and from Polars' types. A declared type is only a hint in SQLite."""
+
+import re
+from collections.abc import Sequence
+from decimal import Decimal
+from types import NoneType
+from typing import Any
+
+import polars as pl
+
+from analytics.errors import AnalyticsError
+from analytics.stores.databases.values import exact_decimals
+
+_EXACT_FLOAT_DIGITS = 15
+_DAY = r"\d{4}-\d\d-\d\d"
+_CLOCK = r"\d\d:\d\d:\d\d(\.\d{1,6}0*)?"
+_ANY: tuple[pl.DataType, ...] = (pl.Int64(), pl.Float64(), pl.String(), pl.Binary())
+_BY_NAME: dict[str, tuple[pl.DataType, ...]] = {
+    "BOOL": (pl.Boolean(), *_ANY),
+    "BOOLEAN": (pl.Boolean(), *_ANY),
+    "DATE": (pl.Date(), pl.Datetime("us"), *_ANY),
+    "DATETIME": (pl.Datetime("us"), pl.Datetime("us", "UTC"), *_ANY),
+    "TIMESTAMP": (pl.Datetime("us"), pl.Datetime("us", "UTC"), *_ANY),
+    "TIMESTAMPTZ": (pl.Datetime("us", "UTC"), *_ANY),
+    "TIME": (pl.Time(), *_ANY),
+    "JSON": _ANY[2:],
+    "BLOB": _ANY[3:],
+}
+
+
+def affinity(sql_type: str) -> str:
+    """Return what SQLite converts values to in a column of this declared type."""
+    rules = {"INT": "INTEGER", "CHAR|CLOB|TEXT": "TEXT", "BLOB|^$": "BLOB", "REAL|FLOA|DOUB": "REAL"}
+    return next((kind for pattern, kind in rules.items() if re.search(pattern, sql_type.upper())), "NUMERIC")
+
+
+def dtypes_for(sql_type: str) -> tuple[pl.DataType, ...]:
+    declared = sql_type.upper()
+    if sized := re.fullmatch(r"(?:DECIMAL|NUMERIC) *\( *(\d+) *, *(\d+) *\)", declared):
+        precision, scale = map(int, sized.groups())
+        if 0 < scale <= precision <= 38:
+            return (pl.Decimal(precision, scale), *_ANY[1:])
+    return _BY_NAME.get(declared) or {"TEXT": _ANY[2:], "REAL": _ANY[1:]}.get(affinity(declared), _ANY)
+
+
+def convert(values: Sequence[Any], dtype: pl.DataType) -> pl.Series | None:
+    kinds = set(map(type, values)) - {NoneType}
+    if not kinds:
+        return pl.Series(values, dtype=dtype)
+    if dtype == pl.Binary:
+        return pl.Series(
+            [v if v is None or type(v) is bytes else str(v).encode() for v in values], dtype=dtype
+        )
+    if dtype == pl.String:
+        if bytes in kinds:
+            return None
+        return pl.Series(values if kinds == {str} else _as_text(values), dtype=dtype)
+    if dtype.is_temporal():
+        return _parse_temporal(pl.Series(values, dtype=pl.String), dtype) if kinds == {str} else None
+    return _numbers(values, kinds, dtype) if kinds <= {int, float} else None
+
+
+def _as_text(values: Sequence[Any]) -> list[str | None]:
+    return [None if value is None else str(value) for value in values]
+
+
+def _numbers(values: Sequence[Any], kinds: set[type], dtype: pl.DataType) -> pl.Series | None:
+    if isinstance(dtype, pl.Decimal):
+        text = pl.Series([None if v is None else format(Decimal(repr(v)), "f") for v in values])
+        return exact_decimals(text, dtype)
+    if dtype == pl.Float64:
+        if int in kinds and any(type(value) is int and float(value) != value for value in values):
+            return None
+        return pl.Series(values, dtype=dtype, strict=False)
+    if float in kinds or (dtype == pl.Boolean and not set(values) <= {0, 1, None}):
+        return None
+    return pl.Series(values, dtype=pl.Int64).cast(dtype)
+
+
+def _parse_temporal(text: pl.Series, dtype: pl.DataType) -> pl.Series | None:
+    if dtype == pl.Date:
+        shape, parsed = _DAY, text.str.to_date("%F", strict=False)
+    elif dtype == pl.Time:
+        shape, parsed = _CLOCK, text.str.to_time("%T%.f", strict=False)
+    else:
+        zoned = dtype == pl.Datetime("us", "UTC")
+        shape = f"{_DAY}[ T]{_CLOCK}" + (r"(Z|[+-]\d\d:\d\d)" if zoned else "")
+        spaced = text.str.replace("T", " ", literal=True).str.replace("Z", "+00:00", literal=True)
+        parsed = spaced.str.to_datetime("%F %T%.f%:z" if zoned else "%F %T%.f", time_unit="us", strict=False)
+    fits = parsed.null_count() == text.null_count() and text.str.contains(f"^{shape}$").all()
+    return parsed if fits else None
+
+
+def storable(name: str, rows: pl.LazyFrame) -> tuple[str, pl.Expr]:
+    """Return the declared type that keeps a column of `rows` exactly, and the values to bind."""
+    dtype = rows.collect_schema()[name]
+    column = pl.nth(rows.collect_schema().names().index(name))
+
+    def holds(condition: pl.Expr) -> bool:
+        return bool(rows.select(condition.all()).collect(engine="streaming").item())
+
+    if dtype.is_float():
+        if not holds(column.is_not_nan()):
+            raise AnalyticsError(
+                f'Column "{name}" of the result holds NaN, which SQLite would turn into NULL. '
+                "Filter or replace it in the job, or write to PostgreSQL or Parquet."
+            )
+        return "REAL", column
+    if isinstance(dtype, pl.Decimal) and dtype.scale:
+        if holds(column.cast(pl.Float64).abs() < 10.0 ** (_EXACT_FLOAT_DIGITS - dtype.scale)):
+            return f"DECIMAL({dtype.precision}, {dtype.scale})", column.cast(pl.String).cast(pl.Float64)
+    elif dtype.is_numeric():
+        if holds(column.is_null() | column.cast(pl.Int64, strict=False).is_not_null()):
+            return "INTEGER", column.cast(pl.Int64)
+    elif isinstance(dtype, pl.Datetime):
+        if dtype.time_zone:
+            return "TIMESTAMPTZ", column.dt.convert_time_zone("UTC").dt.to_string("%F %T%.f%:z")
+        return "TIMESTAMP", column.dt.to_string("%F %T%.f")
+    elif dtype == pl.Time:
+        return "TIME", column.dt.to_string("%T%.f")
+    elif dtype == pl.Duration:
+        return "TEXT", column.dt.to_string("iso")
+    elif dtype in (pl.Boolean, pl.Binary):
+        return ("BOOLEAN" if dtype == pl.Boolean else "BLOB"), column
+    return {pl.Date: "DATE", pl.Null: ""}.get(type(dtype), "TEXT"), column.cast(pl.String)
