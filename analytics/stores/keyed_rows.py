@@ -1,0 +1,151 @@
+"""The rows of a table or a file, found by key."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+import polars as pl
+
+from analytics.contracts.context import BadRecords
+from analytics.contracts.stores import FILE, ReadOptions, SchemaOutgrownError, Sizing
+from analytics.errors import AnalyticsError, UsageError
+from analytics.stores import catalog
+from analytics.stores.databases.database import (
+    Column,
+    Database,
+    Selection,
+    describe_key,
+    match_name,
+    quote,
+    schema_of,
+)
+
+#: A table within both limits is read once and held. A larger one is asked for the keys that are wanted.
+HELD_ROWS = 1_000_000
+HELD_BYTES = 128 << 20
+
+
+class KeyedRows:
+    """Reads nothing until it is asked, and keeps at most one connection."""
+
+    def __init__(self, location: str, keys: Sequence[str], held_rows: int = HELD_ROWS) -> None:
+        self._location = location
+        self._wanted_keys = keys
+        self._held_rows = held_rows
+        self._database: Database | None = None
+        self.description = f"the lookup {location}"
+        if catalog.is_table(location):
+            from analytics.stores.databases.address import TableAddress
+            from analytics.stores.databases.connect import open_database
+
+            self._database = open_database(TableAddress.parse(location))
+            self.description = f"the lookup {self._database.address}"
+
+    @cached_property
+    def whole(self) -> pl.DataFrame | None:
+        """Every row that has a key, or None for a table too large to hold."""
+        rows = self._read_table(self._database) if self._database else _read_file(self._location)
+        if rows is None:
+            return None
+        keys = self._key_names(rows.columns)
+        return self._checked(rows.filter(*(rows[key].is_not_null() for key in keys)), keys)
+
+    @cached_property
+    def schema(self) -> pl.Schema:
+        return schema_of(self._columns) if self.whole is None else self.whole.schema
+
+    @cached_property
+    def keys(self) -> list[str]:
+        """The key's columns, as the table spells them."""
+        return self._key_names(self.schema.names())
+
+    def matching(self, keys: pl.DataFrame) -> pl.DataFrame:
+        """Return at least the rows that have these keys, which are of the table's own types."""
+        if self.whole is not None:
+            return self.whole
+        assert self._database is not None
+        by_name = {column.name: column for column in self._columns}
+        frames = [pl.DataFrame(schema=self.schema)]
+        try:
+            for selection in self._database.with_keys(
+                [by_name[k] for k in self.keys], keys.drop_nulls().unique()
+            ):
+                frames.extend(self._database.frames(self._columns, selection))
+        except SchemaOutgrownError as error:
+            raise AnalyticsError(f"{error} Look up in a view that casts the column to one type.") from None
+        return self._checked(pl.concat(frames), self.keys)
+
+    def refuse_duplicates(self) -> None:
+        """Check every key, also of a table too large to hold."""
+        if self.whole is None and self._database is not None:
+            keys = [quote(key) for key in self.keys]
+            keyed = f"{self._database.table} WHERE " + " AND ".join(f"{key} IS NOT NULL" for key in keys)
+            if duplicate := self._database.find_duplicate(keyed, keys):
+                raise self._duplicate_error(self.keys, duplicate)
+
+    def close(self) -> None:
+        if self._database is not None:
+            self._database.close()
+
+    @cached_property
+    def _columns(self) -> list[Column]:
+        assert self._database is not None
+        return self._database.sampled_columns()
+
+    def _key_names(self, names: Sequence[str]) -> list[str]:
+        return [match_name(key, names, self.description) for key in self._wanted_keys]
+
+    def _read_table(self, database: Database) -> pl.DataFrame | None:
+        columns = self._columns
+        if database.query(f"SELECT 1 FROM {database.table} LIMIT 1 OFFSET {self._held_rows:d}"):
+            return None
+        try:
+            return _hold(database, columns)
+        except SchemaOutgrownError:
+            self._columns = database.survey(columns, Selection())
+        return _hold(database, self._columns)
+
+    def _checked(self, rows: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
+        key_columns = pl.DataFrame([rows[key] for key in keys])
+        if key_columns.n_unique() < rows.height:
+            raise self._duplicate_error(keys, key_columns.filter(key_columns.is_duplicated()).row(0))
+        return rows
+
+    def _duplicate_error(self, keys: Sequence[str], values: Sequence[Any]) -> UsageError:
+        return UsageError(
+            f"Several rows of {self.description} have the key {describe_key(keys, values)}. "
+            "Remove the duplicates, or add columns to the key until it tells the rows apart."
+        )
+
+
+def _hold(database: Database, columns: Sequence[Column]) -> pl.DataFrame | None:
+    frames, size_bytes = [pl.DataFrame(schema=schema_of(columns))], 0.0
+    for frame in database.frames(columns, Selection()):
+        size_bytes += frame.estimated_size()
+        if size_bytes > HELD_BYTES:
+            return None
+        frames.append(frame)
+    return pl.concat(frames, rechunk=True)
+
+
+def _read_file(location: str) -> pl.DataFrame:
+    source = catalog.open_source([location], ReadOptions(), BadRecords())
+    sizing = Sizing(split_bytes=HELD_BYTES, cores=1)
+
+    def frames() -> Iterator[pl.DataFrame]:
+        if sample := source.sample():
+            yield sample.frame.collect()
+        for split in source.splits(sizing):
+            yield from (batch.frame.collect(engine="streaming") for batch in source.read(split))
+
+    try:
+        parts = list(frames())
+    except SchemaOutgrownError:
+        source.revise([source.survey(split) for split in source.splits(sizing)])
+        parts = list(frames())
+    finally:
+        if hasattr(source, "close"):
+            source.close()
+    if not parts:
+        raise UsageError(f"The lookup {location} is empty. It needs at least the names of its columns.")
+    return pl.concat(parts, how="diagonal_relaxed", rechunk=True).drop(FILE, strict=False)
