@@ -33,4 +33,4 @@ def keep_where(frame: pl.LazyFrame, where: str | None) -> pl.LazyFrame:
 def select_rows(frame: pl.LazyFrame, columns: Sequence[pl.Expr]) -> pl.LazyFrame:
     """Like `select`, but keeps every row when the columns are all literals, or there are none."""
     columns = columns or [pl.lit(True).alias("_row")]
-    return frame.with_columns(columns).select(pl.selectors.by_name(c.meta.output_name() for c in columns))
+    return frame.with_columns(columns).select(pl.selectors.by_name([c.meta.output_name() for c in columns]))

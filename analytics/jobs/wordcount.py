@@ -51,7 +51,7 @@ class CountWords(BatchMapper):
             counted = self._ngrams(texts).with_columns(pl.lit(1).alias(COUNT))
         elif self.tokenizer.tokenizer.splits_at_spaces:
             # Few pieces are distinct, so counting them first spares the tokenizer nearly all of the text.
-            pieces = texts.with_columns(pl.col(WORD).str.strip_chars(" ").str.split(" ")).explode(WORD)
+            pieces = texts.with_columns(self.tokenizer.tokenizer.pieces(pl.col(WORD))).explode(WORD)
             counted = self.tokenizer.explode(pieces.group_by(keys).len(COUNT), WORD)
         else:
             counted = self.tokenizer.explode(texts, WORD).with_columns(pl.lit(1).alias(COUNT))

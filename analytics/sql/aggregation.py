@@ -11,7 +11,7 @@ from analytics.errors import UsageError, suggest
 from analytics.sql.calls import AGGREGATES, is_aggregate, read_call, refuse_number_named_as_column
 from analytics.sql.clauses import explaining, expression, split_alias
 from analytics.sql.functions import FUNCTIONS
-from analytics.sql.names import Schema, column, quoted
+from analytics.sql.names import Schema, column, match_name, quoted
 from analytics.sql.syntax import parse, text_of
 
 
@@ -57,6 +57,8 @@ class Aggregation:
         _require_an_aggregate(tree)
 
         def as_column(node: exp.Expr) -> exp.Expr:
+            if isinstance(node, exp.Column) and not match_name(node.parts[0].name, self.keys):
+                raise UsageError(f"{text_of(node)} is neither a key nor inside an aggregate. Add it to --by.")
             if not is_aggregate(node):
                 return node
             self._add_call(text, node, text_of(node))

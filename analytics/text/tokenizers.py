@@ -11,25 +11,28 @@ import polars as pl
 
 from analytics.errors import UsageError
 
-_WORD = "[\\p{L}\\p{M}\\p{N}]+(?:['\u200c\u200d][\\p{L}\\p{M}\\p{N}]+)*"
+_WORD = "[\\p{L}\\p{M}\\p{N}]+(?:['’\u200c\u200d][\\p{L}\\p{M}\\p{N}]+)*"
 _find_ascii_words = re.compile("[a-z0-9]+(?:'[a-z0-9]+)*").findall
-#: Lower-cases ASCII letters, keeps digits, and turns every other byte into a space.
+#: Lower-cases ASCII letters, and turns each ASCII byte that no word can hold into a space.
 _BLANK_PUNCTUATION = bytes(
-    ord(c.lower()) if c.isascii() and c.isalnum() else 32 for c in map(chr, range(256))
-)
+    ord(character.lower() if character.isalnum() or character == "'" else " ")
+    for character in map(chr, range(128))
+) + bytes(range(128, 256))
 
 
 class Tokenizer(ABC):
     """Cuts text into tokens. A subclass needs only `tokenize`."""
 
-    #: True when tokenizing the pieces between spaces gives the same tokens as tokenizing the whole.
-    #: Word count then tokenizes each distinct piece only once.
+    #: True when no token depends on anything across ASCII white space. Word count then counts
+    #: the `pieces` first, and tokenizes each distinct one only once.
     splits_at_spaces: ClassVar[bool] = False
+    #: A table for `bytes.translate` that changes no token, yet makes more of the pieces equal.
+    simplifies_bytes: ClassVar[bytes | None] = None
 
     def __init_subclass__(cls) -> None:
         # The shortcuts of a parent class would bypass a new `tokenize`.
         if "tokenize" in vars(cls):
-            for shortcut in {"tokenize_column", "splits_at_spaces"} - vars(cls).keys():
+            for shortcut in {"tokenize_column", "splits_at_spaces", "simplifies_bytes"} - vars(cls).keys():
                 setattr(cls, shortcut, vars(Tokenizer)[shortcut])
 
     @abstractmethod
@@ -44,6 +47,23 @@ class Tokenizer(ABC):
 
         return text.map_batches(tokenize_all, pl.List(pl.String), is_elementwise=True)
 
+    def pieces(self, text: pl.Expr) -> pl.Expr:
+        """Return each row's list of the pieces between ASCII white space, some of which may be empty."""
+
+        def split_all(texts: pl.Series) -> pl.Series:
+            import pyarrow as pa
+            import pyarrow.compute as pc
+
+            array = texts.to_arrow(compat_level=pl.CompatLevel.oldest())
+            if self.simplifies_bytes:
+                validity, offsets, data = array.buffers()
+                simpler = pa.py_buffer(data.to_pybytes().translate(self.simplifies_bytes))
+                buffers = [validity, offsets, simpler]
+                array = pa.Array.from_buffers(array.type, len(array), buffers, offset=array.offset)
+            return pl.Series(pc.ascii_split_whitespace(array))
+
+        return text.map_batches(split_all, pl.List(pl.String), is_elementwise=True)
+
 
 class WordTokenizer(Tokenizer):
     """Runs of letters, marks and numbers, which an apostrophe, ZWNJ or ZWJ may join.
@@ -52,19 +72,22 @@ class WordTokenizer(Tokenizer):
     """
 
     splits_at_spaces = True
+    simplifies_bytes = _BLANK_PUNCTUATION
 
     def tokenize(self, text: str) -> list[str]:
         if not text.isascii():
-            return _unicode_word_finder()(unicodedata.normalize("NFC", text.lower()).replace("’", "'"))
+            words = " ".join(_unicode_word_finder()(text))
+            return unicodedata.normalize("NFC", words.lower()).replace("’", "'").split()
         if "'" in text:
             return _find_ascii_words(text.lower())
         return text.encode().translate(_BLANK_PUNCTUATION).decode().split()
 
     def tokenize_column(self, text: pl.Expr) -> pl.Expr:
+        word = pl.element().str.to_lowercase()
         # Normalising is slow, and ASCII needs none.
-        beyond_ascii = pl.when(text.str.len_bytes() != text.str.len_chars()).then(text)
-        normal = beyond_ascii.str.to_lowercase().str.normalize("NFC").str.replace_all("’", "'", literal=True)
-        return pl.coalesce(normal, text.str.to_lowercase()).str.extract_all(_WORD)
+        beyond_ascii = pl.when(word.str.len_bytes() != word.str.len_chars()).then(word)
+        normal = beyond_ascii.str.normalize("NFC").str.replace_all("’", "'", literal=True)
+        return text.str.extract_all(_WORD).list.eval(pl.coalesce(normal, word))
 
 
 class WhitespaceTokenizer(Tokenizer):
@@ -84,7 +107,7 @@ class RegexTokenizer(Tokenizer):
     """Every match of a pattern, in Python's syntax with Unicode classes such as `\\p{L}`."""
 
     def __init__(self, pattern: str, lowercase: bool = False) -> None:
-        import regex
+        import regex  # type: ignore[import-untyped, unused-ignore]
 
         try:
             self.pattern = regex.compile(pattern)

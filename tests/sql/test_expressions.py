@@ -38,8 +38,9 @@ def evaluate(text, rows=ROWS):
 
 
 SAME_AS_DUCKDB = r"""
-a / b; a // b; a % b; x % 2; -a; -x; a * 1.5e0; price * price; price + 1; price > 0.1; pow(a, 2); abs(a); sign(a)
-round(x); round(x, 1); round(a * 9, -1); floor(x); ceil(x); sqrt(abs(x)); exp(b); ln(abs(x) + 1); log(100); log2(8)
+a / b; a // b; a % b; x % 2; -a; -x; a * 1.5e0; price * price; price + 1; price > 0.1; pow(a, 2)
+abs(a); sign(a); log(100); log2(8)
+round(x); round(x, 1); round(a * 9, -1); floor(x); ceil(x); sqrt(abs(x)); exp(b); ln(abs(x) + 1)
 a = '2'; code = 7; a in (7, null); a not in (0, 2); a between b and 7; a not between 0 and 2; a is null
 s is not null; a is distinct from b; (a > 0) is true; (a > 0) is not false; not a > 0 or b > 1; a <> b; null
 s like 'E%'; s not like '_\_%' escape '\'; s ilike 'e%W'; s like '%.%'; regexp_matches(s, 'b+ ')

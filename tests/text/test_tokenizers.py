@@ -43,9 +43,8 @@ def test_rows_columns_and_pieces_agree(tokenizer, texts):
     frame = pl.DataFrame({"text": pl.Series(texts, dtype=pl.String)})
     assert frame.select(tokenizer.tokenize_column(pl.col("text"))).to_series().to_list() == by_row
     if tokenizer.splits_at_spaces:
-        assert [
-            [t for piece in text.split(" ") for t in tokenizer.tokenize(piece)] for text in texts
-        ] == by_row
+        rows = frame.select(tokenizer.pieces(pl.col("text"))).to_series().to_list()
+        assert [[t for piece in pieces for t in tokenizer.tokenize(piece)] for pieces in rows] == by_row
 
 
 def test_a_subclass_does_not_inherit_shortcuts_that_bypass_its_tokenize():

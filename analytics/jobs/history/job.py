@@ -1,0 +1,93 @@
+"""The history job's mapper and reducer."""
+
+from dataclasses import dataclass
+
+import polars as pl
+from injector import inject
+
+from analytics.contracts.context import Counters
+from analytics.contracts.logic import BatchMapper, BatchReducer
+from analytics.errors import UsageError
+from analytics.jobs.grouping import key_names, select_rows
+from analytics.jobs.history.rules import Decrease, Duplicate, Gap, Jump, Revert, Rule
+from analytics.jobs.history.timeline import (
+    PREVIOUS,
+    PREVIOUS_VERSION,
+    VALUE,
+    VERSION,
+    Timeline,
+    link,
+    number_series,
+    order_text_versions,
+)
+from analytics.sql import expression, named_expression
+from analytics.sql.names import column
+
+RULE = "rule"
+_FINDING = (PREVIOUS_VERSION, VERSION, PREVIOUS, VALUE)
+
+
+@dataclass(frozen=True)
+class HistorySettings:
+    key: tuple[str, ...]
+    versioned_by: str
+    value: str
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        return key_names(self.key, beside=[RULE, *_FINDING])
+
+
+class SelectRecords(BatchMapper):
+    dry_run = True
+
+    @inject
+    def __init__(self, settings: HistorySettings) -> None:
+        self.settings = settings
+
+    def map_batch(self, frame: pl.LazyFrame) -> pl.LazyFrame:
+        schema = frame.collect_schema()
+        keys = [named_expression(text, schema) for text in self.settings.key]
+        version = expression(self.settings.versioned_by, schema).alias(VERSION)
+        return select_rows(frame, [*keys, version, expression(self.settings.value, schema).alias(VALUE)])
+
+
+class ApplyRules(BatchReducer):
+    """Gives a row for each record and each rule that flags it."""
+
+    dry_run = True
+
+    @inject
+    def __init__(self, settings: HistorySettings, rules: list[Rule], counters: Counters) -> None:
+        self.keys = settings.keys
+        self.rules = rules
+        self.counters = counters
+
+    def reduce_batch(self, frame: pl.LazyFrame) -> pl.LazyFrame:
+        rows = frame.collect()
+        if unversioned := rows[VERSION].null_count():
+            self.counters.add("rows without a version", unversioned)
+        timeline = Timeline(rows.schema[VERSION], rows.schema[VALUE])
+        records = number_series(rows.lazy().drop_nulls(VERSION), self.keys)
+        if timeline.version_dtype == pl.String:
+            records = order_text_versions(records)
+        rules = self._rules_for(timeline)
+        every = valued = link(records)
+        if rows[VALUE].has_nulls() and any(rule.skips_nulls for rule in rules):
+            valued = link(every.lazy().drop_nulls(VALUE))
+        findings = [self._find(rule, timeline, valued if rule.skips_nulls else every) for rule in rules]
+        return pl.concat(findings).lazy()
+
+    def _find(self, rule: Rule, timeline: Timeline, records: pl.DataFrame) -> pl.DataFrame:
+        flagged = records.lazy().filter(rule.flags(timeline)).with_columns(pl.lit(rule.name).alias(RULE))
+        return flagged.select(*map(column, self.keys), RULE, *_FINDING).collect(engine="in-memory")
+
+    def _rules_for(self, timeline: Timeline) -> list[Rule]:
+        for rule in self.rules:
+            if needs := rule.unsuitable(timeline):
+                raise UsageError(
+                    f'The rule "{rule.name}" needs {needs}. Choose another rule, or convert with an '
+                    "expression, as in --value 'try_cast(x as double)' or --versioned-by 'date(x)'."
+                )
+        usual = (Decrease(), Jump(), Gap(), Duplicate(), Revert())
+        return self.rules or [rule for rule in usual if not rule.unsuitable(timeline)]

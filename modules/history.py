@@ -1,0 +1,56 @@
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated
+
+from injector import Binder, Module
+
+from analytics.contracts.steps import Step, Steps
+from analytics.errors import UsageError, suggest
+from analytics.jobs.grouping import repeated
+from analytics.jobs.history.job import RULE, ApplyRules, HistorySettings, SelectRecords
+from analytics.jobs.history.rules import NAMED_RULES, Rule
+from analytics.jobs.history.timeline import VALUE, VERSION
+from analytics.wiring import Bind
+from analytics.wiring.loader import load_class
+from analytics.wiring.parameters import convert_arguments
+from analytics.wiring.syntax import parse_call
+
+
+@dataclass(kw_only=True)
+class History(Module):
+    """Find abnormalities in versioned records: changes, decreases, jumps, gaps, duplicates and reverts."""
+
+    key: Annotated[
+        Sequence[str], "A column that identifies a record. With none, all rows are one series."
+    ] = ()
+    versioned_by: Annotated[str, "The column that orders a record's versions, or _file."]
+    value: Annotated[str, "The column to watch."]
+    rule: Annotated[
+        Sequence[str],
+        "change, decrease, jump, gap, duplicate, revert or a class path, as in 'jump(threshold=0.05)'. "
+        "By default, all but change.",
+    ] = ()
+
+    def configure(self, binder: Binder) -> None:
+        settings = HistorySettings(repeated(self.key), self.versioned_by, self.value)
+        binder.bind(HistorySettings, to=settings)
+        # Ordering by the value too settles a version with two values, whatever the input's order.
+        step = Step(
+            mapper=SelectRecords, keys=settings.keys, sort_values_by=[VERSION, VALUE], reducer=ApplyRules
+        )
+        binder.install(Steps(step, order_by=[*settings.keys, VERSION, RULE]))
+        for text in dict.fromkeys(repeated(self.rule)):
+            binder.install(_rule_binding(text))
+
+
+def _rule_binding(text: str) -> Bind:
+    name, arguments = parse_call(text)
+    rule = load_class(name) if "." in name else NAMED_RULES.get(name.lower())
+    if rule is None:
+        hint = suggest(name, NAMED_RULES) or f" Use {', '.join(NAMED_RULES)}, or the class path of your own."
+        raise UsageError(f'--rule: no rule is called "{name}".{hint}')
+    problems: list[str] = []
+    converted = convert_arguments(rule, arguments, problems)
+    if problems:
+        raise UsageError(f"--rule {text!r}: {' '.join(problems)}")
+    return Bind(Rule, rule, converted, adds=True)
