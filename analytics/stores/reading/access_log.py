@@ -29,21 +29,19 @@ _LEADING_IN_HEAD = re.compile(
 _HIDE = {'\\"': "\n", "\\\\": "\\\\", ' "" [': " - ["}
 _SHOW = {"\n": '"', "\\\\": "\\", "\\x22": '"', "\\x5C": "\\"}
 
-_SCHEMA = pl.Schema(
-    {
-        "client": pl.String,
-        "user": pl.String,
-        "time": pl.Datetime("us", "UTC"),
-        "method": pl.String,
-        "path": pl.String,
-        "query": pl.String,
-        "protocol": pl.String,
-        "status": pl.Int64,
-        "bytes": pl.Int64,
-        "referrer": pl.String,
-        "agent": pl.String,
-    }
-)
+_COLUMNS: dict[str, pl.DataType] = {
+    "client": pl.String(),
+    "user": pl.String(),
+    "time": pl.Datetime("us", "UTC"),
+    "method": pl.String(),
+    "path": pl.String(),
+    "query": pl.String(),
+    "protocol": pl.String(),
+    "status": pl.Int64(),
+    "bytes": pl.Int64(),
+    "referrer": pl.String(),
+    "agent": pl.String(),
+}
 
 
 class AccessLogFormat(RecordFormat[None]):
@@ -54,14 +52,14 @@ class AccessLogFormat(RecordFormat[None]):
             self.first_block(file, None, 1)
 
     def schema(self, shape: None) -> pl.Schema:
-        return _SCHEMA
+        return pl.Schema(_COLUMNS)
 
     def frame(self, file: InputFile, head: bytes, shape: None) -> Framing:
         if head.strip() and not _LEADING_IN_HEAD.search(head):
             example = head.strip().partition(b"\n")[0][:200].decode(errors="replace")
             raise UsageError(
-                f"{file.path} is not an access log: no line in its first {HEAD_BYTES >> 10} KB has the common "
-                f"or combined format.\n  {example!r}\nLeave it out, or check --input-format and --encoding."
+                f"{file.path} is not an access log: no line in its first {HEAD_BYTES >> 10} KB has the "
+                f"common or combined format.\n  {example!r}\nCheck --input-format and --encoding."
             )
         return Framing()
 
@@ -98,7 +96,7 @@ def _fields(lines: pl.LazyFrame) -> pl.LazyFrame:
     who, request, outcome = pl.col("who"), pl.col("request"), pl.col("outcome")
     time_start = -_TIME_LENGTH - len("] ")
     # A request that is not `METHOD target [HTTP/version]` still counts, with these columns null.
-    is_proper = request.str.contains(r"^[A-Z][A-Z_-]* (?:[^ ]+|.+ HTTP/[0-9.]+)$")
+    is_proper = request.str.contains(r"(?s)^[A-Z][A-Z_-]* (?:[^ ]+|.+ HTTP/[0-9.]+)$")
     lines = lines.with_columns(words=pl.when(is_proper).then(request).str.splitn(" ", 2))
     rest = pl.col("words").struct[1]
     lines = lines.with_columns(target=rest.str.replace(r" HTTP/[0-9.]+$", "").str.splitn("?", 2))

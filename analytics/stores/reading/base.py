@@ -32,6 +32,10 @@ class Part(Protocol):
     def fullness(self) -> float:
         """The share of one batch that these records take."""
 
+    @property
+    def most_rows(self) -> int:
+        """A number that the part's rows cannot exceed, and usually equal."""
+
     def locate(self, row: int, row_count: int) -> str:
         """Return words such as `line 12` for one of the rows that the part gave."""
 

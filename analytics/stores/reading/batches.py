@@ -11,8 +11,11 @@ from polars.io.plugins import register_io_source
 
 from analytics.contracts.context import BadRecords
 from analytics.contracts.stores import FILE, Batch
-from analytics.stores.reading.base import Format, Part, frame_of
+from analytics.stores.reading.base import Format, Part
 from analytics.stores.reading.partitions import PartitionColumn
+
+#: Polars asks for the first column when it only counts rows. This one cannot fail and costs nothing.
+_PLACEHOLDER = "\0"
 
 
 @dataclass(frozen=True)
@@ -40,21 +43,31 @@ class BatchMaker:
 
     def batch(self, parts: Sequence[Part]) -> Batch:
         rows = _Rows(self, parts)
-        frame = register_io_source(rows.scan, schema=self.schema)
+        frame = register_io_source(rows.scan, schema={_PLACEHOLDER: pl.Null, **self.schema}).drop(
+            _PLACEHOLDER
+        )
         return Batch(frame, rows.count, rows.only_file, rows.locate, self.format.is_text)
 
     def load(self, parts: Sequence[Part], columns: list[str], bad: BadRecords) -> pl.DataFrame:
         stored = [name for name in columns if name in self.stored]
+        whole = self.format.load(parts, self.plan.shape, stored, bad)
         if stored == columns:
-            return self.format.load(parts, self.plan.shape, stored, bad)
-        frames = [self.format.load([part], self.plan.shape, stored, bad) for part in parts]
-        whole = pl.concat(frames)
-        owners = pl.Series(np.repeat(np.arange(len(parts), dtype=np.uint32), [len(one) for one in frames]))
-        series = [
-            whole[name] if name in self.stored else self._by_part(parts, name).gather(owners)
-            for name in columns
-        ]
-        return frame_of(series, whole.height)
+            return whole
+        positions = np.arange(len(parts), dtype=np.uint32)
+        owners = pl.Series(np.repeat(positions, self.row_counts(parts, whole.height)))
+        return pl.DataFrame(
+            [
+                whole[name] if name in self.stored else self._by_part(parts, name).gather(owners)
+                for name in columns
+            ]
+        )
+
+    def row_counts(self, parts: Sequence[Part], total: int) -> list[int]:
+        """Tell how many of the rows each part gave."""
+        counts = [part.most_rows for part in parts] if len(parts) > 1 else [total]
+        if sum(counts) == total:
+            return counts
+        return [self.load([part], [], BadRecords("skip")).height for part in parts]
 
     def _by_part(self, parts: Sequence[Part], name: str) -> pl.Series:
         if name not in self.plan.partitions:
@@ -75,7 +88,11 @@ class _Rows:
     def scan(
         self, columns: list[str] | None, predicate: pl.Expr | None, row_limit: int | None, _: int | None
     ) -> Iterator[pl.DataFrame]:
-        frame = self._load(self._maker.schema.names() if columns is None else columns)
+        columns = [_PLACEHOLDER, *self._maker.schema] if columns is None else columns
+        frame = self._load([name for name in columns if name != _PLACEHOLDER])
+        if _PLACEHOLDER in columns:
+            placeholder = pl.Series(_PLACEHOLDER, dtype=pl.Null).clear(frame.height)
+            frame = pl.DataFrame([placeholder if name == _PLACEHOLDER else frame[name] for name in columns])
         if row_limit is not None:
             frame = frame.head(row_limit)
         yield frame if predicate is None else frame.filter(predicate)
@@ -84,8 +101,7 @@ class _Rows:
         return self._load([]).height if self._count is None else self._count
 
     def locate(self, row: int) -> str:
-        for part in self._parts:
-            count = self._maker.load([part], [], BadRecords("skip")).height
+        for part, count in zip(self._parts, self._maker.row_counts(self._parts, self.count()), strict=True):
             if row < count:
                 return part.locate(row, count) + ("" if self.only_file else f" of {part.file.path}")
             row -= count

@@ -34,7 +34,9 @@ class Block:
     ends_in_quotes: bool = False
     is_last: bool = False
     unit: str = "line"
-    #: The indexes of the lines that were reported as undecodable and left blank.
+    #: The index of each line that the format has found not to be data, and why.
+    faults: tuple[tuple[int, str], ...] = ()
+    #: The indexes of the lines that were reported and left blank.
     emptied_lines: tuple[int, ...] = ()
 
     @property
@@ -44,6 +46,13 @@ class Block:
     @cached_property
     def line_count(self) -> int:
         return count_byte(self.data, b"\n")
+
+    @property
+    def most_rows(self) -> int:
+        # In CSV a lone CR ends a row too.
+        return self.line_count + (
+            self.data.count(b"\r") - self.data.count(b"\r\n") if b"\r" in self.data else 0
+        )
 
     @cached_property
     def _first_line(self) -> int | None:
@@ -74,15 +83,14 @@ class Block:
         guard = self.data.startswith((b"x", b"\x1f", b"("))
         return pl.scan_lines(b"\n" + self.data if guard else self.data).collect().to_series().slice(guard)
 
-    def decodable(self, bad: BadRecords, default_policy: str) -> "Block":
-        """Report the lines that are not UTF-8, and return the block with those lines left blank."""
-        if is_valid_utf8(self.data):
+    def screened(self, bad: BadRecords, default_policy: str) -> "Block":
+        """Report the lines that are not UTF-8 or not data, and return the block with them left blank."""
+        if not self.faults and is_valid_utf8(self.data):
             return self
-        lines, emptied = [], []
+        lines, emptied, faults = [], [], dict(self.faults)
         for index, line in self.numbered_lines():
             text = line.decode(errors="replace")
-            if text.encode() != line:
-                reason = undecodable("UTF-8")
+            if reason := faults.get(index) if text.encode() == line else undecodable("UTF-8"):
                 bad.add(self.file.path, self.place(index), reason, text, default_policy=default_policy)
                 line = b""
                 emptied.append(index)
@@ -93,7 +101,9 @@ class Block:
 def join_blocks(blocks: Iterable[Block]) -> Iterator[Block]:
     """Join small neighbours of one layout, so that many files cost one parse. Their places are lost."""
     for _, alike in groupby(blocks, lambda block: block.layout):
-        for run in gather(alike, lambda block: math.inf if block.ends_in_quotes else block.fullness):
+        for run in gather(
+            alike, lambda block: math.inf if block.ends_in_quotes or block.faults else block.fullness
+        ):
             yield run[0] if len(run) == 1 else replace(run[0], data=b"".join(block.data for block in run))
 
 

@@ -1,6 +1,6 @@
 """CSV and TSV."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
@@ -11,15 +11,16 @@ from analytics.contracts.stores import ReadOptions
 from analytics.errors import UsageError
 from analytics.stores.reading.base import Piece, frame_of, outgrown
 from analytics.stores.reading.blocks import Block, join_blocks
-from analytics.stores.reading.dialect import Dialect, Header, find_header
+from analytics.stores.reading.dialect import Dialect, Header, find_header, find_total_row
 from analytics.stores.reading.fields import split_fields
 from analytics.stores.reading.inference import ColumnType, Evidence, choose, convert, examine
 from analytics.stores.reading.listing import InputFile
-from analytics.stores.reading.records import Framing, RecordFormat
+from analytics.stores.reading.records import Framing, Opened, RecordFormat
 from analytics.stores.reading.streams import HEAD_BYTES
 from analytics.stores.reading.widening import match_names
 
 _SAMPLE_BYTES = 2 * HEAD_BYTES
+_TOTAL_ROW = "the last row holds totals, which would count twice (if it is data, pass --header-row)"
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,13 @@ class CsvFormat(RecordFormat[Table]):
         field_starts = f"\r\n{dialect.delimiter}{' ' * dialect.is_padded}".encode()
         return Framing(header.end_in(head) or 0, field_starts, dialect)
 
+    def blocks(self, piece: Piece, opened: Opened, shape: Table, block_bytes: int) -> Iterator[Block]:
+        for block in super().blocks(piece, opened, shape, block_bytes):
+            total = None if self.options.header_row is not None else find_total_row(block.data, block.layout)
+            if total is not None and not opened.stream.peek().strip():
+                block = replace(block, faults=((block.data.count(b"\n", 0, total), _TOTAL_ROW),))
+            yield block
+
     def parse(self, block: Block, shape: Table, columns: list[str], bad: BadRecords) -> pl.DataFrame:
         positions = _positions(block.layout, shape)
         if new := [name for name in positions if name not in shape.columns]:
@@ -111,7 +119,7 @@ class CsvFormat(RecordFormat[Table]):
         ignored = BadRecords("skip")  # The read that follows reports them.
         for block in join_blocks(blocks):
             names = block.layout.names
-            fields = split_fields(block.decodable(ignored, "skip"), list(range(len(names))), ignored)
+            fields = split_fields(block.screened(ignored, "skip"), list(range(len(names))), ignored)
             table = _with_columns(table, block.layout)
             if not names[-1] and _is_used(fields[str(len(names) - 1)]):
                 table.columns.setdefault(f"column_{len(names)}", Evidence())

@@ -12,11 +12,15 @@ from typing import NamedTuple
 
 from analytics.contracts.stores import ReadOptions
 from analytics.errors import AnalyticsError, UsageError
+from analytics.stores.reading.spellings import FLOAT, MISSING
 from analytics.stores.reading.streams import HEAD_BYTES, undecodable
 
 _DELIMITERS = ",;\t|"
 _SAMPLE_ROWS = 200
 _NUMBER = re.compile(r"\s*[-+]?[0-9][0-9.,]*\s*")
+_TOTAL = re.compile(rb'"?(?:grand )?totals?:?"?[,;\t|]', re.IGNORECASE)
+_LONGEST_TOTAL_BYTES = 1 << 12
+_LINE_END = re.compile(rb"\r\n?|\n")
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\r?\n')
 
 
@@ -39,7 +43,8 @@ class Header(NamedTuple):
         """Return where this header ends in a file, or None if the file has another."""
         start = 0
         for _ in range(self.lines_above):
-            start = head.find(b"\n", start) + 1
+            line_end = _LINE_END.search(head, start)
+            start = line_end.end() if line_end else len(head)
         return start + len(self.text) if head.startswith(self.text, start) else None
 
 
@@ -57,19 +62,23 @@ def find_header(path: str, head: bytes, options: ReadOptions, usual: str) -> Hea
     """Return None for a file with nothing in it. `usual` is the delimiter that its name suggests."""
     is_cut = len(head) >= HEAD_BYTES - 3
     text = (head[: head.rfind(b"\n") + 1] if is_cut else head).decode(errors="surrogateescape")
-    lines = io.StringIO(text, newline="\n").readlines()
+    lines = io.StringIO(text, newline="").readlines()
     hint = _EXCEL_HINT.match(text)
     top = options.header_row - 1 if options.header_row else int(bool(hint))
     delimiter = options.delimiter or (hint[1] if hint else _sniff(lines[top:], usual))
     rows = _rows(lines, top, delimiter)
     if not rows:
-        if is_cut or (options.header_row and text.strip()):
+        if is_cut or text.strip(" \r\n" + _DELIMITERS):
             raise UsageError(f"{path} has no header in its first {len(head):,} bytes. Check --header-row.")
         return None
     header = rows[0] if options.header_row is not None else _choose_header(rows)
     source = "".join(lines[header.first_line : header.end_line])
     if "\0" in source or re.search("[\ud800-\udfff]", source):
         raise AnalyticsError(f"{path}, line {header.first_line + 1}: {undecodable(options.encoding)}.")
+    if header.end_line - header.first_line > 1 and source.count('"') % 2:
+        raise AnalyticsError(
+            f"{path}, line {header.first_line + 1}: a quote is never closed. Mend the header."
+        )
     if options.header_row is None and all(_NUMBER.fullmatch(header.cells[at]) for at in header.filled):
         raise UsageError(
             f"{path}, line {header.first_line + 1}: the header holds only numbers. Pass --header-row 0 "
@@ -81,7 +90,41 @@ def find_header(path: str, head: bytes, options: ReadOptions, usual: str) -> Hea
     last = len(header.cells) - 1
     is_trailing = not any(last in row.filled for row in rows if row.first_line >= header.first_line)
     dialect = Dialect(delimiter, _names(header.cells, is_trailing), is_padded)
-    return Header(dialect, header.first_line, source.encode())
+    below = rows[rows.index(header) + 1 :]
+    if options.header_row is None and _starts_with_units(below):
+        source = "".join(lines[header.first_line : below[0].end_line])
+    return Header(dialect, header.first_line, source.encode(errors="surrogateescape"))
+
+
+def find_total_row(data: bytes, dialect: Dialect) -> int | None:
+    """Return the offset of the last row if it is `Total`, numbers and at least one empty field."""
+    tail = data[-_LONGEST_TOTAL_BYTES:]
+    start = tail.rstrip().rfind(b"\n") + 1
+    if not _TOTAL.match(tail, start):
+        return None
+    rows = _rows([tail[start:].rstrip(b"\r\n").decode(errors="replace")], 0, dialect.delimiter)
+    cells = (
+        [cell.strip() for cell, name in zip(rows[0].cells, dialect.names, strict=False) if name]
+        if rows
+        else []
+    )
+    is_total = "" in cells and any(cells[1:]) and all(_NUMBER.fullmatch(cell) for cell in cells[1:] if cell)
+    return len(data) - len(tail) + start if is_total else None
+
+
+def _starts_with_units(rows: list[_Row]) -> bool:
+    """Tell whether the first row holds only words, several of them, each above a column of numbers."""
+    if len(rows) < 3 or len(rows[0].filled) < 2:
+        return False
+    units = {index: rows[0].cells[index].strip() for index in rows[0].filled}
+    if any(_NUMBER.match(unit) or FLOAT.could_be(unit) for unit in units.values()):
+        return False
+    below = [[row.cells[index].strip() for row in rows[1:] if index < len(row.cells)] for index in units]
+    return any(unit.lower() not in MISSING for unit in units.values()) and all(
+        all(_NUMBER.fullmatch(cell) or cell.lower() in MISSING for cell in column)
+        and any(map(_NUMBER.fullmatch, column))
+        for column in below
+    )
 
 
 def _unquoted(text: str) -> str:
@@ -143,9 +186,14 @@ def _choose_header(rows: list[_Row]) -> _Row:
             return row
         # With no blank line between, the row above may be the header of ragged rows.
         is_ragged = above is rows[0] and 1 < len(above.cells) != width
-        has_number = any(_NUMBER.fullmatch(cell) for cell in row.cells)
-        return rows[0] if is_ragged or has_number else row
+        later = rows[rows.index(row) + 1 :]
+        is_unlike_later = not _has_number(row) and any(map(_has_number, later))
+        return row if is_unlike_later and not is_ragged else rows[0]
     return rows[0]
+
+
+def _has_number(row: _Row) -> bool:
+    return any(_NUMBER.fullmatch(cell) for cell in row.cells)
 
 
 def _names(cells: list[str], is_trailing: bool) -> tuple[str, ...]:

@@ -13,6 +13,7 @@ from analytics.stores.reading.blocks import Block, count_byte
 from analytics.stores.reading.dialect import Dialect
 
 _QUOTED = rb'"(?:[^"]++|"")*+"'
+_GLANCE_BYTES = 1 << 16
 _LONE_CR = re.compile(rb"\r(?!\n)")
 
 
@@ -36,6 +37,8 @@ def _split_unquoted(data: bytes, dialect: Dialect, positions: list[int]) -> pl.D
     """Use Polars, which is the faster but checks little, where its answer can be proved right."""
     if b'"' in data or data.startswith(b"\xef\xbb\xbf") or (b"\r" in data and _LONE_CR.search(data)):
         return None
+    if re.search(rb"%b\r?\n" % re.escape(dialect.delimiter.encode()), data[:_GLANCE_BYTES]):
+        return None  # An empty last field would fail the proof below.
     last = len(dialect.names) - 1
     schema = {str(position): pl.String for position in range(last + 1)}
     # Polars would decompress text that happens to start like an archive.
@@ -138,7 +141,9 @@ def _sound_records(block: Block, data: bytes, bad: BadRecords) -> Iterator[bytes
             yield body[:-1] + b"\n"
             continue
         else:
-            reason = f"the row has {count} fields where the header has {width}"
+            reason = f"the row has {count} field{'s' * (count > 1)} where the header has {width}"
+            if width == 1:
+                reason += " (if that is a title, pass --header-row)"
             bad.add(block.file.path, block.place(line), reason, record.decode().rstrip("\r\n"))
             continue
         # The quote swallowed these lines, so each counts as lost.

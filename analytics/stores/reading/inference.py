@@ -10,6 +10,7 @@ from analytics.stores.reading.spellings import FLOAT, INTEGER, MISSING, SPELLING
 _TEXT = pl.first()
 _TRIMMED = _TEXT.str.strip_chars()
 _PRESENT = pl.when(~_TRIMMED.str.to_lowercase().is_in(MISSING)).then(_TRIMMED)
+_POINT_FLOATS = {FLOAT.name, "float with commas"}
 _ISO_LAYOUTS = {
     "year-first date": ["%Y-%m-%d"],
     "year-first time": ["%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f"],
@@ -46,6 +47,11 @@ def examine(values: pl.Series, known: Evidence) -> Evidence:
     """Add what these values show to what is known."""
     if not known.fits:
         return known
+    if known.example is not None:
+        # Whatever else still fits such a column accepts every plain number too.
+        plain = INTEGER if INTEGER.name in known.fits else FLOAT if known.fits == _POINT_FLOATS else None
+        if plain and _convert_quickly(values, plain) is not None:
+            return known
     distinct = values.drop_nulls().unique(maintain_order=True).to_frame()
     present = distinct.select(_PRESENT).drop_nulls()
     if present.is_empty():
@@ -72,15 +78,16 @@ def choose(evidence: Evidence, options: ReadOptions, delimiter: str, is_whole: b
     if not fitting:
         return ColumnType(pl.String())
     best = fitting[0]
-    rivalled = any(one.convention == refused.get(best.convention or "", "") for one in fitting)
+    rivals = [one for one in fitting if one.convention == refused.get(best.convention or "", "")]
     doubt = None
     if best.dtype.is_temporal():
-        if rivalled:
+        if rivals:
             doubt = "may have the day or the month first. Pass --date-order day-first or month-first"
     elif options.decimal_mark is None:
         # 1.234 is a fraction except among semicolons, and 1,5 among commas may as well be a list.
-        unusual = best.convention == delimiter == ","
-        if unusual or (rivalled and (best is not FLOAT or delimiter == ";")):
+        if best is FLOAT:
+            rivals = [one for one in rivals if delimiter == ";" and one.dtype.is_integer()]
+        if rivals or best.convention == delimiter == ",":
             doubt = "may have a decimal point or a decimal comma. Pass --decimal-mark . or --decimal-mark ,"
     return ColumnType(best.dtype, best, doubt and f'"{evidence.example}" {doubt}')
 

@@ -120,7 +120,7 @@ def _record_runs(block: Block, bad: BadRecords) -> Iterable[list[dict[str, objec
 def _examine(blocks: Iterable[Block], columns: Columns) -> Columns:
     ignored = BadRecords("skip")  # The read that follows reports them.
     for joined in join_blocks(blocks):
-        block = joined.decodable(ignored, "skip")
+        block = joined.screened(ignored, "skip")
         if not columns or _parse_strictly(block, columns) is None:
             columns = reduce(widen_to, _record_runs(block, ignored), columns)
     return columns

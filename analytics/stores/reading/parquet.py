@@ -49,6 +49,10 @@ class RowRange:
     row_count: int
     fullness: float
 
+    @property
+    def most_rows(self) -> int:
+        return self.row_count
+
     def locate(self, row: int, row_count: int) -> str:
         return f"row {self.start + row + 1}"
 
@@ -138,12 +142,17 @@ def _load(part: RowRange, shape: Columns, columns: list[str]) -> pl.DataFrame:
             scan = pl.scan_parquet(file.path, glob=False, hive_partitioning=False)
             frame = scan.slice(part.start, part.row_count).select(map(_exactly, wanted)).collect()
         series = [
-            frame[part.names[name]].cast(shape[name]).alias(name)
+            _widened(frame[part.names[name]], shape[name]).alias(name)
             if name in part.names
             else pl.Series(name, dtype=shape[name]).clear(part.row_count)
             for name in columns
         ]
     return frame_of(series, part.row_count)
+
+
+def _widened(values: pl.Series, dtype: pl.DataType) -> pl.Series:
+    # Only a lenient cast matches a struct's fields by name.
+    return values.cast(dtype, strict=not dtype.is_nested())
 
 
 def _exactly(name: str) -> pl.Expr:

@@ -84,7 +84,7 @@ class RecordFormat(Format[ShapeT, Block]):
         self, parts: Sequence[Block], shape: ShapeT, columns: list[str], bad: BadRecords
     ) -> pl.DataFrame:
         def parse(block: Block, report: BadRecords) -> pl.DataFrame:
-            return self.parse(block.decodable(report, self.default_policy), shape, columns, report)
+            return self.parse(block.screened(report, self.default_policy), shape, columns, report)
 
         if len(parts) > 1:
             # Should this fail, the blocks are parsed one by one, and a fault gets its own file and line.
