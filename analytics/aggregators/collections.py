@@ -69,10 +69,10 @@ class Histogram(ColumnAggregator):
         return {"bins": pl.struct(value=values.unique(maintain_order=True), count=counts).implode()}
 
     def combine(self, state: Mapping[str, pl.Expr]) -> dict[str, pl.Expr]:
-        bins = state["bins"].explode().drop_nulls().sort()
-        value = bins.struct.field("value")
+        bins = state["bins"].explode().drop_nulls()
+        value = bins.struct.field("value").sort()
         ends_run = value.ne_missing(value.shift(-1))
-        running = bins.struct.field("count").cum_sum().filter(ends_run)
+        running = bins.struct.field("count").sort_by(bins.struct.field("value")).cum_sum().filter(ends_run)
         counts = running - running.shift(1, fill_value=0)
         return {"bins": pl.struct(value=value.filter(ends_run), count=counts).implode()}
 

@@ -67,10 +67,13 @@ class CountWords(BatchMapper):
     def _text(self, schema: pl.Schema) -> pl.Expr:
         if self.settings.column is not None:
             return expression(self.settings.column, schema)
-        texts = [name for name, dtype in schema.items() if dtype == pl.String and name != FILE]
-        usual = [name for wanted in (LINE, "text") for name in schema if name.lower() == wanted]
-        # A column of line numbers is no text; a batch of nulls has no type, but may be.
-        chosen = [name for name in usual if schema[name] in (pl.String, pl.Null)][:1] or texts
+        grouped = (FILE, *self.settings.by)
+        others = {name: dtype for name, dtype in schema.items() if name not in grouped or name == LINE}
+        texts = [name for name, dtype in others.items() if dtype == pl.String]
+        # A batch in which the text is all null gives it no type.
+        untyped = [name for name, dtype in others.items() if dtype == pl.Null]
+        usual = [name for wanted in (LINE, "text") for name in texts + untyped if name.lower() == wanted]
+        chosen = usual[:1] or texts or untyped[:1]
         if len(chosen) != 1:
             shown = listing(texts, "text column") if texts else listing(schema)
             raise UsageError(f"Say which column holds the words, with --column NAME.{shown}")

@@ -50,6 +50,7 @@ def negate(term: Term) -> Term | pl.Expr:
 
 
 def absolute(term: Term) -> pl.Expr:
+    term = term if term.dtype == pl.Duration else term.number()
     return (term.expr.cast(_holding(_largest(term))) if term.dtype.is_integer() else term.expr).abs()
 
 

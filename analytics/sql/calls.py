@@ -58,8 +58,8 @@ class Call:
     """One use of an aggregate function."""
 
     spelling: Spelling
-    #: The SQL of each argument column, null in the rows that a `filter` leaves out. Empty for `count(*)`.
-    arguments: tuple[str, ...]
+    #: The argument columns, null in the rows that a `filter` leaves out. Empty for `count(*)`.
+    arguments: tuple[exp.Expr, ...]
     literals: tuple[Any, ...] = ()
 
 
@@ -82,10 +82,10 @@ def read_call(node: exp.Expr) -> Call:
         raise UsageError(f"{name} is written {name}({spelling.usage}).")
     if any(is_aggregate(inner) for column in columns for inner in column.walk()):
         raise UsageError("An aggregate cannot hold another. Run a second job on the result of the first.")
-    texts = [text_of(column) for column in columns]
+    columns = [column.copy() for column in columns]
     if where is not None:
-        texts[0] = f"if({text_of(where)}, {texts[0]}, null)"
-    return Call(spelling, tuple(texts), literals)
+        columns[0] = exp.If(this=where.copy(), true=columns[0])
+    return Call(spelling, tuple(columns), literals)
 
 
 def refuse_number_named_as_column(node: exp.Expr, columns: Collection[str]) -> None:

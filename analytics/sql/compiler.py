@@ -3,6 +3,7 @@
 import inspect
 import operator
 from collections.abc import Callable
+from contextlib import suppress
 from functools import reduce
 
 import polars as pl
@@ -63,6 +64,9 @@ class Compiler:
             if text.replace(" ", "").isidentifier() and suggest(text, self.schema):
                 find_column(text, self.schema)
             raise
+        return self.compile_tree(tree)
+
+    def compile_tree(self, tree: exp.Expr) -> pl.Expr:
         compiled = self.term(tree).expr
         self.no_rows.with_columns(compiled).collect()  # Some type errors show only in a run.
         return compiled
@@ -89,6 +93,8 @@ class Compiler:
                 return follow_path([part.name for part in node.parts], self.schema)
             case exp.Neg():
                 return arithmetic.negate(self.term(node.this))
+            case exp.Is() if isinstance(node.expression, exp.Null):
+                return self.term(node.this).expr.is_null()
             case exp.Not():
                 return ~_truth(self.term(node.this))
             case exp.Add() | exp.Sub() if isinstance(node.expression, exp.Interval):
@@ -136,7 +142,8 @@ class Compiler:
         ]
         terms = [self.term(node) for node in (*(b.args["true"] for b in branches), default or exp.Null())]
         # A label beside a number, as in `then 'none' else n`, makes every outcome text.
-        is_labelled = any(term.dtype == pl.String for term in terms)
+        dtypes = [term.dtype for term in terms]
+        is_labelled = pl.String in dtypes and any(dtype.is_numeric() for dtype in dtypes)
         *outcomes, otherwise = [term.text() for term in terms] if is_labelled else unify(terms)
         choices = reversed(list(zip(conditions, outcomes, strict=True)))
         return reduce(
@@ -161,8 +168,9 @@ class Compiler:
         """In a result, `sum(seats)` means the column that is named after that call."""
         wanted = text_of(call)
         for name in self.schema:
-            if "".join(name.casefold().split()) == "".join(wanted.casefold().split()):
-                return column(name)
+            with suppress(SqlSyntaxError):
+                if text_of(parse(name)).casefold() == wanted.casefold():
+                    return column(name)
         refuse_number_named_as_column(call, self.schema)
         raise UsageError(
             f"{wanted} is an aggregate, and no column here is named after it. "

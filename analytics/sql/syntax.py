@@ -61,5 +61,5 @@ def constant(node: exp.Expr) -> object:
 
 
 def text_of(node: exp.Expr) -> str:
-    """Return the node as SQL, spelled the same whatever the spacing and the case of its functions."""
+    """Return the node as SQL, for names and messages. Parsed again, it may not mean quite the same."""
     return node.sql(normalize_functions="lower")

@@ -87,6 +87,9 @@ def unify(terms: Sequence[Term]) -> list[pl.Expr]:
     converted = [_from_text(term, typed[0]) if _is_text(term) else term for term in terms]
     if len({term.dtype.is_temporal() for term in converted if term.dtype != pl.Null}) > 1:
         raise UsageError("A date or a time cannot meet a number. Write a date in quotes: '2020-01-31'.")
+    if pl.Float32 in typed:
+        # As a double, 0.1 equals no 32-bit float.
+        return [t.expr.cast(pl.Float32) if isinstance(t.constant, float) else t.expr for t in converted]
     zones = [term.dtype.time_zone for term in converted if isinstance(term.dtype, pl.Datetime)]
     zone = next(filter(None, zones), None)
     return [_in_zone(term, zone) if zone else term.expr for term in converted]
