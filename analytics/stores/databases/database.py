@@ -39,6 +39,8 @@ class Selection:
 
     clause: str = ""
     values: tuple[Any, ...] = ()
+    #: True when the rows are few enough for one batch, and the same each time they are fetched.
+    is_small: bool = False
 
 
 def quote(name: str) -> str:
@@ -69,11 +71,14 @@ def match_name(name: str, known: Iterable[str], owner: str) -> str:
     return alike[0]
 
 
-def between(position: str, cuts: Sequence[str]) -> list[Selection]:
+def between(position: str, cuts: Sequence[str], *, is_small: bool = False) -> list[Selection]:
     """Cut a table where `position` reaches each of `cuts`. The first and last ranges are open."""
     lower = ["TRUE", *(f"{position} >= {cut}" for cut in cuts)]
     upper = [*(f"{position} < {cut}" for cut in cuts), "TRUE"]
-    return [Selection(f"WHERE {start} AND {end}") for start, end in zip(lower, upper, strict=True)]
+    return [
+        Selection(f"WHERE {start} AND {end}", is_small=is_small)
+        for start, end in zip(lower, upper, strict=True)
+    ]
 
 
 class Database(ABC):
@@ -117,8 +122,8 @@ class Database(ABC):
         """Scan the table, and return text that changes when its rows do."""
 
     @abstractmethod
-    def ranges(self, sizing: Sizing) -> tuple[list[Selection], int]:
-        """Cut the table for parallel reading. Also return about how many bytes it has."""
+    def ranges(self, sizing: Sizing) -> tuple[list[list[Selection]], int]:
+        """Return the selections that each task reads, and about how many bytes the table has."""
 
     @abstractmethod
     def with_keys(self, columns: Sequence[Column], keys: pl.DataFrame) -> Iterator[Selection]:

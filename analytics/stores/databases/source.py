@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 
 import polars as pl
 
@@ -11,6 +11,7 @@ from analytics.contracts.stores import Batch, Sizing, Source, Split
 from analytics.stores.databases.address import TableAddress
 from analytics.stores.databases.connect import open_database
 from analytics.stores.databases.database import Column, Database, Selection, schema_of
+from analytics.stores.databases.lazy_rows import LazyRows
 
 
 @dataclass(frozen=True)
@@ -18,7 +19,7 @@ class TableRange:
     address: TableAddress
     snapshot: str | None
     columns: list[Column]
-    selection: Selection
+    selections: list[Selection]
 
     @contextmanager
     def connect(self) -> Iterator[Database]:
@@ -45,21 +46,25 @@ class TableSource(Source):
 
     def splits(self, sizing: Sizing) -> Sequence[Split]:
         columns, address = self._columns, self._database.address
-        selections, size_bytes = self._database.ranges(sizing)
+        shares, size_bytes = self._database.ranges(sizing)
         return [
-            Split(TableRange(address, self._snapshot, columns, selection), size_bytes // len(selections))
-            for selection in selections
+            Split(TableRange(address, self._snapshot, columns, selections), size_bytes // len(shares))
+            for selections in shares
         ]
 
     def read(self, split: Split) -> Iterator[Batch]:
         part: TableRange = split.detail
         with part.connect() as database:
-            yield from map(Batch.of, database.frames(part.columns, part.selection))
+            for selection in part.selections:
+                if selection.is_small:
+                    yield LazyRows(database, part.columns, selection).batch()
+                else:
+                    yield from map(Batch.of, database.frames(part.columns, selection))
 
     def survey(self, split: Split) -> list[Column]:
         part: TableRange = split.detail
         with part.connect() as database:
-            return database.survey(part.columns, part.selection)
+            return reduce(database.survey, part.selections, part.columns)
 
     def revise(self, findings: Sequence[list[Column]]) -> None:
         self._columns = [

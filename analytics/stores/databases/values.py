@@ -3,10 +3,11 @@
 import polars as pl
 
 
-def exact_decimals(text: pl.Series, dtype: pl.Decimal) -> pl.Series | None:
+def exact_decimals(text: pl.Series, dtype: pl.Decimal, *, is_scale_known: bool = False) -> pl.Series | None:
     """Parse plain decimal numbers, or return None if one would be rounded or does not fit."""
     parsed = text.cast(dtype, strict=False)
-    return None if parsed.null_count() > text.null_count() or _is_finer(text, dtype).any() else parsed
+    is_rounded = not is_scale_known and _is_finer(text, dtype).any()
+    return None if is_rounded or parsed.null_count() > text.null_count() else parsed
 
 
 def as_key(values: pl.Series, dtype: pl.DataType) -> pl.Series | None:

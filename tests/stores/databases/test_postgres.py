@@ -1,13 +1,13 @@
 import pickle
 import sys
 from contextlib import closing
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 
 import polars as pl
 import pytest
 
-from analytics.contracts.stores import WriteOptions
+from analytics.contracts.stores import SchemaOutgrownError, Sizing, WriteOptions
 from analytics.errors import AnalyticsError, UsageError
 from analytics.stores.databases.sink import TableSink
 from analytics.stores.databases.source import TableSource
@@ -75,6 +75,33 @@ def test_a_late_value_beyond_the_type_widens_its_column(postgres_db, sql_type, u
     postgres_db.sql(f"INSERT INTO t VALUES ('{late}')")
     values = read_table(postgres_db.url("t"))["v"]
     assert [values[0], values[-1]] == expected
+
+
+@pytest.mark.parametrize(
+    "odd", [{}, {"n": -(2**15)}, {"x": float("-inf")}, {"s": "\x1e"}, {"s": "a\x1fb"}, {"s": "long" * 3000}]
+)
+def test_packed_columns_keep_nulls_and_values_that_look_like_marks(postgres_db, odd):
+    usual = {"n": 1, "x": 0.5, "s": "", "b": False, "d": date.min, "t": time.max, "at": datetime.max}
+    rows = [usual] * 100 + [dict.fromkeys(usual), usual | odd]
+    frame = pl.DataFrame(rows, schema_overrides={"n": pl.Int16, "x": pl.Float32})
+    write_table(postgres_db.url("t"), frame)
+    assert read_table(postgres_db.url("t")).to_dicts() == rows
+
+
+def test_only_the_columns_in_use_are_fetched(postgres_db):
+    postgres_db.sql(
+        "CREATE TABLE t AS SELECT id, id % 2 AS odd, 1::numeric AS late FROM generate_series(1, 2000) id"
+    )
+    postgres_db.sql("INSERT INTO t VALUES (2001, 1, 'NaN')")
+    with closing(TableSource(postgres_db.url("t"))) as source:
+        [split] = source.splits(Sizing(1 << 30, 1))
+        for batch in source.read(split):
+            assert batch.count_rows() == 2001
+            total = batch.frame.filter(pl.col("odd") == 1).select(pl.col("id").sum())
+            assert total.collect(engine="streaming").item() == 1001**2
+            assert batch.frame.select(pl.len()).collect(engine="streaming").item() == 2001
+            with pytest.raises(SchemaOutgrownError):
+                batch.frame.collect(engine="streaming")
 
 
 def test_decimals_of_38_digits_and_durations_are_written_exactly(postgres_db):

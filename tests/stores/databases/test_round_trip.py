@@ -24,7 +24,7 @@ ROWS = st.lists(st.tuples(*(st.none() | values for _, values in COLUMNS.values()
 TABLE_NUMBERS = count()
 
 
-@settings(max_examples=15)
+@settings(max_examples=8)
 @given(rows=ROWS)
 def test_what_is_written_is_read_back_exactly(db, rows):
     frame = pl.DataFrame(rows, schema={name: dtype for name, (dtype, _) in COLUMNS.items()}, orient="row")

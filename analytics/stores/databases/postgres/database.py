@@ -6,12 +6,12 @@ from functools import cached_property
 from typing import Any
 
 import polars as pl
-import pyarrow as pa
 
 from analytics.contracts.stores import Sizing
 from analytics.errors import UsageError
 from analytics.stores.databases.address import TableAddress
-from analytics.stores.databases.database import Column, Database, Selection, between, quote
+from analytics.stores.databases.database import BATCH_BYTES, Column, Database, Selection, between, quote
+from analytics.stores.databases.postgres import packing
 from analytics.stores.databases.postgres import values as postgres_values
 from analytics.stores.databases.postgres.connection import Connection
 
@@ -27,16 +27,17 @@ _COLUMNS = """
     SELECT attname::text, format_type(type, size) FROM typed JOIN pg_type ON oid = type AND typtype != 'd'
     ORDER BY attnum
 """
-# A table with its partitions and other children: whether all have pages, and how many the largest has.
-_PAGES = """
+# For a table and each of its partitions and other children: has it pages, how many, and how many bytes?
+_STORAGE = """
     WITH RECURSIVE family AS (
         SELECT to_regclass($1)::oid AS member
         UNION SELECT inhrelid FROM pg_inherits JOIN family ON inhparent = member
     )
-    SELECT bool_and(relkind IN ('r', 'm', 'p')), sum(pg_table_size(oid))::bigint,
-        max(pg_relation_size(oid)) / current_setting('block_size')::bigint
+    SELECT relkind IN ('r', 'm', 'p'), pg_relation_size(oid) / current_setting('block_size')::bigint,
+        pg_table_size(oid)
     FROM family JOIN pg_class ON oid = member
 """
+_SHORT_ROW_BYTES = 2000
 
 
 class Postgres(Database):
@@ -119,7 +120,7 @@ class Postgres(Database):
             )
 
     def stamp(self) -> str:
-        [(has_pages, _, _)] = self.query(_PAGES, self.table)
+        has_pages = all(member[0] for member in self.query(_STORAGE, self.table))
         # Each change gives a row a later xmin. A view has none, so its rows are hashed.
         mark = (
             "age(xmin)::bigint - (SELECT age('3'::xid))" if has_pages else "hashtextextended((t.*)::text, 0)"
@@ -136,14 +137,26 @@ class Postgres(Database):
         self.execute(_BEGIN_READING)
         self.execute(f"SET TRANSACTION SNAPSHOT '{snapshot}'")
 
-    def ranges(self, sizing: Sizing) -> tuple[list[Selection], int]:
+    def ranges(self, sizing: Sizing) -> tuple[list[list[Selection]], int]:
         # The lock keeps rows in their pages for as long as the snapshot lasts.
         self.execute(f"SELECT FROM {self.table} LIMIT 0")
-        [(has_pages, size_bytes, pages)] = self.query(_PAGES, self.table)
-        if not has_pages:
-            return [Selection()], sizing.split_bytes
-        count = min(pages, -(-size_bytes // sizing.for_total(size_bytes)))
-        return between("ctid", [f"'({pages * n // count},0)'" for n in range(1, count)]), size_bytes
+        have_pages, pages, sizes = zip(*self.query(_STORAGE, self.table), strict=True)
+        if not all(have_pages) or not any(pages):
+            return [[Selection()]], 0 if all(have_pages) else sizing.split_bytes
+        size_bytes, longest = sum(sizes), max(pages)
+        tasks = min(longest, -(-size_bytes // sizing.for_total(size_bytes)))
+        # A range takes the same pages of every partition, so uneven partitions make uneven ranges.
+        is_even = longest * sum(map(bool, pages)) <= 4 * sum(pages)
+        is_small = is_even and self._has_short_rows()
+        each = -(-size_bytes // (tasks * BATCH_BYTES)) if is_small else 1
+        cuts = [f"'({longest * n // (tasks * each)},0)'" for n in range(1, tasks * each)]
+        selections = between("ctid", cuts, is_small=is_small)
+        return [selections[n * each : (n + 1) * each] for n in range(tasks)], size_bytes
+
+    def _has_short_rows(self) -> bool:
+        """Long values are stored compressed, so a table's size says little about theirs."""
+        first_rows = f"SELECT octet_length((t.*)::text) AS size FROM {self.table} AS t LIMIT 100"
+        return not self.query(f"SELECT 1 FROM ({first_rows}) AS t HAVING avg(size) > {_SHORT_ROW_BYTES}")
 
     def with_keys(self, columns: Sequence[Column], keys: pl.DataFrame) -> Iterator[Selection]:
         held, wanted = [], []
@@ -160,11 +173,20 @@ class Postgres(Database):
         yield Selection(f"WHERE ({', '.join(held)}) IN ({rows})", (listed,))
 
     def fetch(self, columns: Sequence[Column], selection: Selection) -> Iterator[Sequence[pl.Series]]:
+        if selection.is_small and packing.can_pack(columns):
+            # Tasks already use every core, and parallel workers would mix the rows' order.
+            self.execute("SET LOCAL max_parallel_workers_per_gather = 0")
+            [answer] = self.connection.stream(
+                f"SELECT {packing.packed(columns)} FROM {self.table} {selection.clause}"
+            )
+            if unpacked := packing.unpack(columns, answer):
+                yield unpacked
+                return
         selected = ", ".join(map(postgres_values.selected, columns))
         statement = f"SELECT {selected} FROM {self.table} {selection.clause}"
         for batch in self.connection.stream(statement, *selection.values):
             if batch.num_rows:
-                yield [pl.Series(a.storage if isinstance(a, pa.ExtensionArray) else a) for a in batch.columns]
+                yield [pl.Series(array) for array in batch.columns]
 
     def convert(self, raw: Any, dtype: pl.DataType) -> pl.Series | None:
         return postgres_values.convert(raw, dtype)

@@ -122,10 +122,10 @@ class Sqlite(Database):
             digest.update(repr(rows).encode())
         return digest.hexdigest()
 
-    def ranges(self, sizing: Sizing) -> tuple[list[Selection], int]:
+    def ranges(self, sizing: Sizing) -> tuple[list[list[Selection]], int]:
         rowid = self._rowid()
         if rowid is None:
-            return [Selection()], self.address.file.stat().st_size
+            return [[Selection()]], self.address.file.stat().st_size
         [(count,)] = self.query(f"SELECT count(*) FROM {self.table}")
         row_bytes = _row_bytes(self.query(f"SELECT * FROM {self.table} LIMIT {_PROBE_ROWS}"))
         step = -(-sizing.for_total(count * row_bytes) // row_bytes)
@@ -134,7 +134,7 @@ class Sqlite(Database):
         cuts: list[int] = []
         while found := self.query(next_cut, cuts[-1] if cuts else -(1 << 63), step):
             cuts.append(found[0][0])
-        return between(rowid, [str(cut) for cut in cuts]), count * row_bytes
+        return [[part] for part in between(rowid, [str(cut) for cut in cuts])], count * row_bytes
 
     def with_keys(self, columns: Sequence[Column], keys: pl.DataFrame) -> Iterator[Selection]:
         bound = keys.select(sqlite_values.storable(name, keys.lazy())[1] for name in keys.columns)
