@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from analytics.contracts.context import Counters as Counters
     from analytics.contracts.context import CurrentFile as CurrentFile
+    from analytics.contracts.context import Inputs as Inputs
     from analytics.contracts.logic import Aggregator as Aggregator
     from analytics.contracts.logic import BatchMapper as BatchMapper
     from analytics.contracts.logic import BatchReducer as BatchReducer
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
     from analytics.launch.result import Result as Result
 
 _HOMES = {
-    "contracts.context": "Counters CurrentFile",
+    "contracts.context": "Counters CurrentFile Inputs",
     "contracts.logic": "Aggregator BatchMapper BatchReducer Combiner Mapper Reducer",
     "contracts.steps": "Repeat Step Steps",
     "contracts.stores": "Batch Lookup Sink Source Split",

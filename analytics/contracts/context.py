@@ -26,6 +26,13 @@ class CurrentFile:
 
 
 @dataclass(frozen=True)
+class Inputs:
+    """The run's INPUT arguments, for a `Source` of the job's own."""
+
+    locations: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class BadRecord:
     file: str
     place: str

@@ -7,6 +7,7 @@ import polars as pl
 
 from analytics.errors import AnalyticsError
 from analytics.values.columns import MARK, holds_pickles, plain_series, python_values
+from analytics.values.schemas import common_schema
 
 KEY_RULE = (
     "A key is None, a bool, number, text, bytes or date, or a tuple or frozen dataclass of them, "
@@ -75,6 +76,22 @@ def has_long_integers(frame: pl.DataFrame, names: Sequence[str]) -> bool:
     """Whether some key would lose digits as a float."""
     integers = [leaf for name in names for leaf in _leaves(frame[name]) if leaf.dtype.is_integer()]
     return any(abs(end or 0) > _EXACT_IN_FLOAT for leaf in integers for end in (leaf.min(), leaf.max()))  # type: ignore[arg-type, operator]
+
+
+def check_key_types(types: Sequence[tuple[str, pl.Schema]], *, has_long_integers: bool) -> None:
+    """Refuse keys that cannot share a type. `types` says who made keys of which schema."""
+    common = common_schema(schema for _, schema in types)
+    for name, dtype in common.items():
+        rounds = has_long_integers and _has_floats(dtype) and any(not _has_floats(s[name]) for _, s in types)
+        if holds_pickles(dtype) or rounds:
+            made = {f"{_describe(schema[name])} from {who}" for who, schema in types if schema[name] != pl.Null}
+            raise AnalyticsError(f"One step has keys of several types: {'; '.join(sorted(made))}. {KEY_RULE}")
+
+
+def _describe(dtype: Any) -> str:
+    if isinstance(dtype, pl.Struct):
+        return "(" + ", ".join(_describe(field.dtype) for field in dtype.fields) + ")"
+    return str(dtype.to_python().__name__)
 
 
 def key_hashes(frame: pl.DataFrame, names: Sequence[str], seed: int = 0) -> pl.Series:

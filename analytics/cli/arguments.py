@@ -1,0 +1,104 @@
+"""Turns a command line into a run request. Options and a job's parameters become flags alike."""
+
+import argparse
+import ast
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, NoReturn, get_args, get_origin
+
+from analytics.errors import UsageError, suggest
+from analytics.launch.options import OPTIONS
+from analytics.launch.request import Request, make_request, resolve_job
+from analytics.wiring.loader import load_class
+from analytics.wiring.parameters import Parameter, parameters_of
+
+_PARAMETER = "parameter "
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message[:1].upper()}{message[1:]}. See `{self.prog} --help`.")
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def _add_flag(group: Any, parameter: Parameter, destination: str, note: str = "") -> None:
+    settings: dict[str, Any] = {"dest": destination, "help": f"{parameter.help} {note}".strip().replace("%", "%%")}
+    if parameter.kind is bool:
+        settings["action"] = argparse.BooleanOptionalAction
+    else:
+        choices = get_args(parameter.kind) if get_origin(parameter.kind) is Literal else ()
+        settings["metavar"] = "|".join(map(str, choices)) or parameter.name.upper()
+        settings["action"] = "append" if parameter.repeats else "store"
+    group.add_argument(*(["-o"] if destination == "output" else []), _flag(parameter.name), **settings)
+
+
+def _note(parameter: Parameter) -> str:
+    if parameter.required:
+        return "(required)"
+    return "(repeatable)" if parameter.repeats else f"(default: {parameter.default})" * (parameter.default is not None)
+
+
+def split_job(command: str, arguments: Sequence[str]) -> tuple[str, Sequence[str]]:
+    if arguments and not arguments[0].startswith("-"):
+        return arguments[0], arguments[1:]
+    if {"-h", "--help"} & set(arguments):
+        _parser(f"analytics {command} JOB", "JOB is a name that `analytics jobs` lists, or a class path.", {}).parse_args(["-h"])
+    raise UsageError(f"Name the job first: analytics {command} JOB [INPUT…]. `analytics jobs` lists them.")
+
+
+def _parser(program: str, description: str | None, parameters: Mapping[str, Parameter]) -> Parser:
+    usage = f"{program} [INPUT…] [options]"
+    parser = Parser(program, usage, description, allow_abbrev=False, argument_default=argparse.SUPPRESS)
+    parser.add_argument("inputs", nargs="*", default=[], metavar="INPUT", help="a file, folder, glob or URL")
+    own = parser.add_argument_group("parameters of the job")
+    for name, parameter in parameters.items():
+        if name not in (*OPTIONS, "param", "help"):
+            _add_flag(own, parameter, _PARAMETER + name, _note(parameter))
+    own.add_argument("--param", action="append", metavar="NAME=VALUE", help="a parameter whose name an option has")
+    shared = parser.add_argument_group("options of every job")
+    for name, option in OPTIONS.items():
+        _add_flag(shared, option, name)
+    return parser
+
+
+def parse_request(program: str, job: str, arguments: Sequence[str]) -> Request:
+    entry, preset = resolve_job(job)
+    try:
+        cls = load_class(entry.path)
+    except UsageError as error:
+        raise UsageError(f"The job cannot be loaded: {error}") from None
+    parameters = {parameter.name: parameter for parameter in parameters_of(cls)}
+    parser = _parser(program, (preset.description or cls.__doc__ or "").replace("%", "%%"), parameters)
+    parsed, unknown = parser.parse_known_intermixed_args(arguments)
+    if unknown:
+        flag = unknown[0].partition("=")[0]
+        near = suggest(flag, map(_flag, [*parameters, *OPTIONS]))
+        raise UsageError(f'No option is called "{flag}".{near} See `{program} --help`.')
+    options = vars(parsed)
+    params = {name.removeprefix(_PARAMETER): options.pop(name) for name in list(options) if name.startswith(_PARAMETER)}
+    for setting in options.pop("param", []):
+        name, equals, value = setting.partition("=")
+        if not equals:
+            raise UsageError(f'--param takes NAME=VALUE; got "{setting}".')
+        name = name.replace("-", "_")
+        params[name] = [*params.get(name, []), value] if name in parameters and parameters[name].repeats else value
+    typed = {name: _typed(parameters.get(name), value) for name, value in params.items()}
+    return make_request(job, options.pop("inputs"), typed, options)
+
+
+def _typed(parameter: Parameter | None, value: Any) -> Any:
+    """Read text as a literal where the parameter's type cannot take it as it is, as for a dict."""
+    if parameter is None or not isinstance(value, str):
+        return value
+    try:
+        if parameter.kind is not Any or isinstance(parameter.default, str):
+            parameter.convert(value)
+            return value
+    except UsageError:
+        pass
+    try:
+        return ast.literal_eval(value)
+    except (ValueError, SyntaxError):
+        return value

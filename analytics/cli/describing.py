@@ -1,0 +1,41 @@
+"""`analytics explain` and `analytics jobs`."""
+
+import sys
+from collections.abc import Iterator, Sequence
+
+from analytics.cli.arguments import Parser, parse_request, split_job
+from analytics.errors import UsageError
+from analytics.launch.api import plan_for
+from analytics.launch.presets import load_preset, preset_files
+from analytics.wiring.graph import Node
+
+
+def explain(arguments: Sequence[str]) -> None:
+    job, rest = split_job("explain", arguments)
+    plan = plan_for(parse_request(f"analytics explain {job}", job, rest))
+    print(plan.graph.label, *_branches(plan.graph, set()), "", f"Wiring: {plan.work.wiring}", sep="\n")
+    for note in plan.notes:
+        print(note, file=sys.stderr)
+
+
+def _branches(node: Node, shown: set[int]) -> Iterator[str]:
+    """What several classes share is spelled out once."""
+    if id(node.children) in shown:
+        return
+    shown.add(id(node.children))
+    for child in node.children:
+        is_last = child is node.children[-1]
+        yield ("└─ " if is_last else "├─ ") + child.label
+        yield from (("   " if is_last else "│  ") + line for line in _branches(child, shown))
+
+
+def jobs(arguments: Sequence[str]) -> None:
+    Parser("analytics jobs", description="List the built-in jobs and those in conf/jobs/.").parse_args(arguments)
+    names = sorted({path.stem for path in preset_files()})
+    for name in names:
+        try:
+            preset = load_preset(name)
+            description = preset.description or preset.job
+        except UsageError as error:
+            description = " ".join(str(error).split())
+        print(f"{name:<{max(map(len, names))}}  {description}")

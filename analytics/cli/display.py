@@ -1,0 +1,75 @@
+"""Results on standard output; progress and the summary on standard error."""
+
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import polars as pl
+
+from analytics.engine.settings import Progress
+from analytics.launch.result import Result
+from analytics.stores.writing.cells import nested_as_json
+from analytics.stores.writing.formats import write_stream
+
+TABLE_ROWS = 40
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+
+
+@contextmanager
+def progress_bar() -> Iterator[Progress | None]:
+    if not sys.stderr.isatty():
+        yield None
+        return
+    from rich import progress
+    from rich.console import Console
+
+    columns = (progress.SpinnerColumn(), "{task.description}", progress.BarColumn(), progress.TimeElapsedColumn())
+    with progress.Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task("Starting", total=None)
+        yield lambda done, total: bar.update(
+            task, description=f"{done} of {total} tasks", completed=done, total=total + 0.01
+        )
+
+
+def print_rows(result: Result, format: str | None) -> None:
+    format = format or ("table" if sys.stdout.isatty() else "csv")
+    frames = result.frames()
+    empty = next(frames)
+    if format != "table":
+        sys.stdout.flush()
+        write_stream(frames, empty.schema, format, sys.stdout.buffer)
+        return
+    shown = empty
+    while shown.height < min(TABLE_ROWS, result.summary.rows):
+        shown = pl.concat([shown, next(frames).head(TABLE_ROWS - shown.height)])
+    _print_table(nested_as_json(shown))
+    if result.summary.rows > shown.height:
+        print(f"The first {shown.height} of {result.summary.rows:,} rows. Use -o or a pipe for all.", file=sys.stderr)
+
+
+def _print_table(frame: pl.DataFrame) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False)
+    for name, dtype in frame.schema.items():
+        table.add_column(Text(_cell(name)), justify="right" if dtype.is_numeric() else "left", overflow="fold")
+    for row in frame.iter_rows():
+        table.add_row(*(Text(_cell(value)) for value in row))
+    Console().print(table)
+
+
+def _cell(value: Any) -> str:
+    """Control characters are spelled out, so that data cannot steer the terminal."""
+    text = "" if value is None else f"{value:.10g}" if isinstance(value, float) else str(value)
+    return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text if len(text) <= 200 else text[:200] + "…")
+
+
+def print_summary(result: Result) -> None:
+    counters = [f"  {name}: {amount:,}" for name, amount in sorted(result.counters.items())]
+    print(result.summary, *(["Counters:", *counters] if counters else []), sep="\n", file=sys.stderr)

@@ -1,0 +1,49 @@
+"""`analytics run` and `analytics preview`."""
+
+import sys
+from collections.abc import Sequence
+
+from analytics.cli.arguments import parse_request, split_job
+from analytics.cli.display import print_rows, print_summary, progress_bar
+from analytics.engine.settings import WIRING_KEY, live_wiring
+from analytics.errors import UsageError
+from analytics.launch.api import run_in_process, run_on_spark
+from analytics.launch.request import Request
+from analytics.wiring.syntax import parse_entry, split_entries
+
+PREVIEW_RECORDS = 1000
+
+
+def run(arguments: Sequence[str]) -> None:
+    job, rest = split_job("run", arguments)
+    _run(parse_request(f"analytics run {job}", job, rest))
+
+
+def run_submitted(arguments: Sequence[str]) -> None:
+    entries = map(parse_entry, split_entries(live_wiring(None)))
+    job = next((entry.path for entry in entries if entry.interface is None), None)
+    if job is None:
+        raise UsageError(f"Name the job's module: spark-submit --conf '{WIRING_KEY}=modules.wordcount.WordCount' …")
+    _run(parse_request("spark-submit main.py", job, arguments))
+
+
+def _run(request: Request) -> None:
+    if request.options.format == "parquet" and not request.options.output and sys.stdout.isatty():
+        raise UsageError("Parquet is not for a terminal. Add -o x.parquet, or redirect the output.")
+    with progress_bar() as progress:
+        result = run_on_spark(request, ranked=not request.options.output, progress=progress, one_run=True)
+    if result.has_rows:
+        print_rows(result, request.options.format)
+    print_summary(result)
+
+
+def preview(arguments: Sequence[str]) -> None:
+    job, rest = split_job("preview", arguments)
+    request = parse_request(f"analytics preview {job}", job, rest)
+    result = run_in_process(request, {}, ranked=True, sample_records=PREVIEW_RECORDS)
+    print_rows(result, None if request.options.output else request.options.format)
+    print_summary(result)
+    print(
+        f"This is a sample: at most the first {PREVIEW_RECORDS:,} records of each input, and nothing was written.",
+        file=sys.stderr,
+    )

@@ -1,0 +1,135 @@
+"""Runs tasks on Spark."""
+
+import time
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from typing import Any, Self, TypeVar
+
+import polars as pl
+from py4j.protocol import Py4JError
+from pyspark import RDD, SparkContext, StorageLevel
+
+from analytics.engine import session
+from analytics.engine.settings import WIRING_KEY, Progress
+from analytics.engine.shipping import is_local, shipper
+from analytics.engine.worker import error_from
+from analytics.tasks.backend import Backend, TaskBody
+from analytics.tasks.piles import Block
+from analytics.tasks.work import Report, Share
+
+T = TypeVar("T")
+
+_CANCEL_SECONDS = 10
+
+
+def _reports(index: int, items: Iterable[Any]) -> Iterator[Report]:
+    return (item for item in items if isinstance(item, Report))
+
+
+@contextmanager
+def _without_java_stack() -> Iterator[None]:
+    try:
+        yield
+    except Py4JError as error:
+        raise error_from(str(error), session.log_path) from None
+
+
+class SparkBackend(Backend):
+    """As a context manager, it leaves no task running when its run ends early."""
+
+    def __init__(self, context: SparkContext, spark: Any, wiring: str, progress: Progress | None) -> None:
+        self.context = context
+        self.cores = context.defaultParallelism
+        # A cluster may not have all of its executors yet, and has stragglers, so its tasks are smaller.
+        self.task_bytes = 1 << 30 if is_local(context) else 1 << 28
+        self._spark = spark
+        self._progress = progress
+        self._ship = shipper(context, wiring)
+        self._group = f"analytics-{uuid.uuid4().hex}"
+        properties = {WIRING_KEY: wiring, "spark.scheduler.pool": context.getLocalProperty("spark.scheduler.pool")}
+
+        def label_jobs() -> None:
+            context.setJobGroup(self._group, wiring[:500], interruptOnCancel=True)
+            for key, value in properties.items():
+                context.setLocalProperty(key, value)  # type: ignore[arg-type]
+
+        # Jobs start from a thread of their own, so the caller's stays free for progress and Ctrl-C,
+        # and two runs on one session keep their properties apart.
+        self._thread = ThreadPoolExecutor(1, initializer=label_jobs)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, failure: Any, *details: Any) -> None:
+        if failure:
+            # An interrupted call may have left this thread's connection to the JVM in mid-sentence.
+            with ThreadPoolExecutor(1) as fresh:
+                fresh.submit(self._cancel).exception()
+        self._thread.shutdown(wait=False)
+
+    def _cancel(self) -> None:
+        deadline, idle = time.monotonic() + _CANCEL_SECONDS, self._thread.submit(bool)
+        while time.monotonic() < deadline:
+            self.context.cancelJobGroup(self._group)
+            time.sleep(0.15)
+            if idle.done() and not any(stage.numActiveTasks for stage in self._stages()):
+                return
+
+    def _stages(self) -> list[Any]:
+        tracker = self.context.statusTracker()
+        jobs = filter(None, map(tracker.getJobInfo, tracker.getJobIdsForGroup(self._group)))
+        return list(filter(None, (tracker.getStageInfo(number) for job in jobs for number in job.stageIds)))
+
+    def _wait(self, action: Callable[[], T]) -> T:
+        future = self._thread.submit(action)
+        while wait([future], timeout=0.25).not_done:
+            if self._progress:
+                stages = self._stages()
+                self._progress(sum(s.numCompletedTasks for s in stages), sum(s.numTasks for s in stages))
+        with _without_java_stack():
+            return future.result()
+
+    def distribute(self, tasks: Sequence[Sequence[Share]]) -> RDD[Any]:
+        hands = self.context.parallelize(tasks, len(tasks))
+        return self.map(hands, None).flatMap(lambda hand: hand)
+
+    def distribute_frame(self, name: str, frame: Any) -> RDD[Any]:
+        from analytics.engine.dataframes import shares_of
+
+        return shares_of(frame, name, self._ship)
+
+    def union(self, datasets: Sequence[RDD[Any]]) -> RDD[Any]:
+        return datasets[0] if len(datasets) == 1 else self.context.union(list(datasets))
+
+    def map(self, dataset: RDD[Any], body: TaskBody | None) -> RDD[Any]:
+        return dataset.mapPartitionsWithIndex(self._ship(body), preservesPartitioning=body is None)
+
+    def shuffle(self, dataset: RDD[Any], buckets: int) -> RDD[Any]:
+        # Partitioning first, by the same function, is still one shuffle. It leaves out the map-side merger
+        # of reduceByKey, which looks at its memory only every 1,000 blocks.
+        by_bucket = self.map(dataset.partitionBy(buckets, int), None)
+        return by_bucket.reduceByKey(lambda left, right: left.merge(right), buckets, int)
+
+    def collect(self, dataset: RDD[Any]) -> list[Any]:
+        return self._wait(dataset.collect)
+
+    def keep(self, dataset: RDD[Any]) -> list[Report]:
+        return self.collect(self.map(dataset.persist(StorageLevel.MEMORY_AND_DISK), _reports))
+
+    def blocks(self, dataset: RDD[Any]) -> Iterator[Block]:
+        with _without_java_stack():
+            for item in dataset.toLocalIterator():
+                if isinstance(item, Block):
+                    yield item
+
+    def release(self, dataset: RDD[Any]) -> None:
+        dataset.unpersist()
+
+    def to_spark(self, dataset: RDD[Any], schema: pl.Schema) -> Any:
+        from pyspark.sql import SparkSession
+
+        from analytics.engine.dataframes import frame_of
+
+        return frame_of(self._spark or SparkSession.builder.getOrCreate(), dataset, schema, self._ship)

@@ -1,0 +1,110 @@
+"""Finds the code that is not installed, which executors must be sent and a fingerprint must cover."""
+
+import ast
+import hashlib
+import site
+import sys
+import sysconfig
+from collections.abc import Iterator
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+
+from analytics.wiring.loader import unimportable_in
+
+#: Larger files beside a package's code are taken for inputs, and stay behind.
+MAX_DATA_FILE_BYTES = 10_000_000
+
+_INSTALLED = (
+    *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib", "scripts")),
+    *site.getsitepackages(),
+    site.getusersitepackages(),
+)
+_OUR_PACKAGES = {Path(__file__).resolve().parents[2] / name for name in ("analytics", "modules")}
+
+
+def own_code() -> list[Path]:
+    """Return the top-level packages and modules that are loaded from outside the environment, and what they import."""
+    found = {top for top in _OUR_PACKAGES if not str(top).startswith(_INSTALLED)}
+    for name, module in list(sys.modules.items()):
+        file = getattr(module, "__dict__", {}).get("__file__")
+        if file and name != "__main__" and not file.startswith(_INSTALLED):
+            top = _top_of(name, file)
+            found.update([top] if top else [])
+    waiting = [*found, *filter(None, [_main_file()])]
+    while waiting:
+        top = waiting.pop()
+        # An import within a function may not have run on the driver.
+        for name in _imported_by(top):
+            for sibling in (top.parent / name, top.parent / f"{name}.py"):
+                if sibling not in found and (sibling.is_file() or (sibling / "__init__.py").is_file()):
+                    found.add(sibling)
+                    waiting.append(sibling)
+    return sorted(top for top in found if top.exists())
+
+
+@cache
+def _top_of(name: str, file: str) -> Path | None:
+    path = Path(file).absolute()
+    depth = name.count(".") + (path.stem == "__init__")
+    top = [path, *path.parents][min(depth, len(path.parents))]
+    return top if top.name.partition(".")[0] == name.partition(".")[0] and top.name != "pyspark" else None
+
+
+def _main_file() -> Path | None:
+    file = getattr(sys.modules["__main__"], "__file__", None)
+    return Path(file).absolute() if file and not file.startswith(_INSTALLED) and Path(file).is_file() else None
+
+
+def files_of(top: Path) -> Iterator[Path]:
+    for path in sorted(top.rglob("*")) if top.is_dir() else [top]:
+        hidden = any(part.startswith((".", "__pycache__")) for part in path.relative_to(top).parts)
+        if not hidden and path.is_file() and (path.suffix in (".py", ".so") or path.stat().st_size <= MAX_DATA_FILE_BYTES):
+            yield path
+
+
+@cache
+def _imported_by(top: Path) -> frozenset[str]:
+    names: set[str] = set()
+    for path in [] if top in _OUR_PACKAGES else files_of(top):
+        try:
+            nodes = ast.walk(ast.parse(path.read_bytes())) if path.suffix == ".py" else iter(())
+        except SyntaxError:
+            continue
+        for node in nodes:
+            if isinstance(node, ast.Import):
+                names.update(alias.name for alias in node.names)
+            elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+                names.add(node.module)
+    return frozenset(name.partition(".")[0] for name in names)
+
+
+def code_digest(wiring: str) -> str | None:
+    """Return a hash of the job's code, or None for code that is in no file, as in a notebook."""
+    tops = own_code()
+    if any(path.startswith("__main__") for path in unimportable_in(wiring)):
+        if not (script := _main_file()):
+            return None
+        tops.append(script)
+    return hashlib.sha256("".join([_release(), *map(digest, tops)]).encode()).hexdigest()
+
+
+@cache
+def _release() -> str:
+    return version("wired-analytics")
+
+
+def digest(top: Path) -> str:
+    return _our_digest(top) if top in _OUR_PACKAGES else _digest(top)
+
+
+def _digest(top: Path) -> str:
+    """Hash code by its content, and data files by their size and time."""
+    total = hashlib.sha256(top.name.encode())
+    for path in files_of(top):
+        status = path.stat()
+        total.update(path.read_bytes() if path.suffix == ".py" else f"{status.st_size} {status.st_mtime_ns}".encode())
+    return total.hexdigest()
+
+
+_our_digest = cache(_digest)

@@ -1,0 +1,120 @@
+"""Finds the live Spark context, or starts one whose log goes to a file."""
+
+import atexit
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from platformdirs import user_state_path
+from py4j.protocol import Py4JError
+from pyspark import SparkConf, SparkContext
+from pyspark.errors import PySparkException
+from pyspark.java_gateway import launch_gateway
+
+from analytics.engine.settings import WIRING_KEY, is_submitted
+from analytics.errors import AnalyticsError, UsageError
+
+KEPT_LOGS = 50
+
+_DEFAULTS = {
+    "spark.app.name": "wired-analytics",
+    "spark.ui.enabled": "false",
+    "spark.ui.showConsoleProgress": "false",
+    "spark.python.task.killTimeout": "200ms",
+}
+_LOCAL = {
+    "spark.driver.bindAddress": "127.0.0.1",
+    "spark.driver.host": "127.0.0.1",
+    "spark.python.unix.domain.socket.enabled": "true",
+    "spark.python.unix.domain.socket.dir": "/tmp",
+    "spark.driver.memory": "2g",
+    "spark.driver.maxResultSize": "0",
+}
+#: A JVM that only schedules one run's tasks gains nothing from its optimizing compiler.
+_ONE_RUN = {"spark.driver.defaultJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"}
+
+_lock = threading.Lock()
+log_path: str | None = None
+
+
+def spark_context(spark: Any, master: str | None, conf: Mapping[str, str], *, one_run: bool = False) -> SparkContext:
+    with _lock:
+        context = spark.sparkContext if spark else SparkContext._active_spark_context
+        if context is None:
+            return _start(master, conf, one_run)
+    wanted = {**conf, **({"spark.master": master} if master else {})}
+    for key, value in wanted.items():
+        if key != WIRING_KEY and context._conf.get(key) != value:
+            raise UsageError(
+                f"Spark is already running, with {key}={context._conf.get(key)}, so it cannot take {value}. "
+                "Set it where the session is made, or stop that session first."
+            )
+    return context
+
+
+def _start(master: str | None, settings: Mapping[str, str], one_run: bool) -> SparkContext:
+    os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+    chosen = {**settings, **({"spark.master": master} if master else {})}
+    interrupt = signal.getsignal(signal.SIGINT)
+    try:
+        if is_submitted():
+            SparkContext._ensure_initialized()
+            conf = SparkConf()
+            for key, value in chosen.items():
+                conf.setIfMissing(key, value)
+        else:
+            chosen.setdefault("spark.master", "local[*]")
+            local = _LOCAL | (_ONE_RUN if one_run else {}) if chosen["spark.master"].startswith("local") else {}
+            chosen = {key: value for key, value in (_DEFAULTS | local | chosen).items() if key != WIRING_KEY}
+            if SparkContext._gateway is None:
+                SparkContext._ensure_initialized(gateway=_launch(SparkConf(loadDefaults=False).setAll(list(chosen.items()))))
+            conf = SparkConf().setAll(list(chosen.items()))
+            if conf.contains(WIRING_KEY):
+                raise UsageError(f"spark-defaults.conf sets {WIRING_KEY}. Use spark-submit, --conf or --wiring for it.")
+        return SparkContext(conf=conf)
+    except (Py4JError, PySparkException) as error:
+        logged = Path(log_path).read_text(errors="replace").splitlines() if log_path else []
+        reasons = [*str(error).splitlines()[1:2], *(line for line in logged if "Error" in line or "Exception" in line)]
+        reason = next(iter(reasons), str(error)).lstrip(": ")
+        kind = UsageError if master or settings else AnalyticsError
+        raise kind(f"Spark did not start: {reason}\nCheck --master and --conf. Its log is {log_path}.") from None
+    finally:
+        # PySpark's own handler calls into the JVM from within whatever call it interrupts.
+        if threading.current_thread() is threading.main_thread() and interrupt is not None:
+            signal.signal(signal.SIGINT, interrupt)
+
+
+def _launch(conf: SparkConf) -> Any:
+    global log_path
+    # scripts/setup puts a Java here when the machine has no suitable one.
+    own_java = Path(sys.prefix) / "java" / "lib" / "jvm"
+    if own_java.is_dir():
+        os.environ["JAVA_HOME"] = str(own_java)
+    elif not os.environ.get("JAVA_HOME") and not shutil.which("java"):
+        raise UsageError("Spark needs Java 17 or later, and none was found. Install one, or set JAVA_HOME.")
+    folder = user_state_path("wired-analytics") / "logs"
+    folder.mkdir(parents=True, exist_ok=True)
+    for old in sorted(folder.glob("spark-*.log"))[:-KEPT_LOGS]:
+        old.unlink(missing_ok=True)
+    log_path = str(folder / f"spark-{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}.log")
+    with Path(log_path).open("wb") as log:
+        gateway = launch_gateway(conf, {"stdout": log, "stderr": log})
+    atexit.register(_end, gateway.proc)
+    return gateway
+
+
+def _end(jvm: "subprocess.Popen[bytes]") -> None:
+    """Ask the JVM to run its shutdown hooks, and see it gone before this process ends."""
+    jvm.terminate()
+    try:
+        jvm.wait(10)
+    except subprocess.TimeoutExpired:
+        jvm.kill()
+        jvm.wait()

@@ -1,0 +1,109 @@
+"""Brings a task's code to the worker that runs it."""
+
+import hashlib
+import pickle
+import sys
+import tempfile
+import threading
+import zipfile
+from collections.abc import Callable, Iterable, Iterator
+from io import BytesIO
+from pathlib import Path
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import cloudpickle
+from pyspark import SparkContext
+
+from analytics.engine.code import digest, files_of, own_code
+from analytics.errors import UsageError
+from analytics.wiring.loader import class_path, is_importable, unimportable_in
+
+_archives: WeakKeyDictionary[SparkContext, set[str]] = WeakKeyDictionary()
+_archives_lock = threading.Lock()
+
+
+def is_local(context: SparkContext) -> bool:
+    return context.master.partition("[")[0] == "local"
+
+
+class _ClassPickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """Notes every class that travels by its definition, so that workers can find each by its path."""
+
+    def __init__(self, file: BytesIO) -> None:
+        super().__init__(file)
+        self.classes: dict[str, type] = {}
+
+    def reducer_override(self, thing: Any) -> Any:
+        if isinstance(thing, type) and thing.__module__ != "builtins" and not is_importable(thing):
+            self.classes[class_path(thing)] = thing
+        return super().reducer_override(thing)
+
+
+def _pack_classes(wiring: str) -> bytes:
+    """Pickle the definitions of classes that no import reaches. No object of them is pickled."""
+    named = unimportable_in(wiring)
+    finder = _ClassPickler(BytesIO())
+    try:
+        finder.dump(named)
+        return bytes(cloudpickle.dumps(finder.classes))
+    except Exception as error:
+        raise UsageError(
+            f"{', '.join(cls.__name__ for cls in named.values())} is defined in a script or a function, and uses a "
+            f"global that cannot be sent to executors ({error}). Inject that object, or move the job to a module."
+        ) from error
+
+
+def _send_archive(context: SparkContext, digests: dict[Path, str]) -> str:
+    name = f"code-{hashlib.sha256(''.join(digests.values()).encode()).hexdigest()[:16]}.zip"
+    with _archives_lock:
+        if name not in _archives.setdefault(context, set()):
+            # Spark serves the file from here until the context stops, and then removes the folder.
+            path = Path(tempfile.mkdtemp(dir=context._temp_dir)) / name
+            files = {file.relative_to(top.parent): file for top in digests for file in files_of(top)}
+            with zipfile.ZipFile(path, "w", strict_timestamps=False) as archive:
+                for member, file in files.items():
+                    archive.write(file, member)
+            context.addArchive(str(path))
+            _archives[context].add(name)
+    return name
+
+
+def shipper(context: SparkContext, wiring: str) -> Callable[[Any], Callable[[int, Iterable[Any]], Iterator[Any]]]:
+    """Return a function that wraps a task's body, so that it runs on a worker that has none of this code yet."""
+    digests = {top: digest(top) for top in own_code()}
+    archive = None if is_local(context) else _send_archive(context, digests)
+    paths = [] if archive else [str(Path(path).absolute()) for path in [*(top.parent for top in digests), *sys.path]]
+    revisions = {top.name.partition(".")[0]: value for top, value in digests.items() if top.name != "analytics"}
+    classes = _pack_classes(wiring)
+
+    def ship(body: Any) -> Callable[[int, Iterable[Any]], Iterator[Any]]:
+        packed = cloudpickle.dumps(body)
+
+        # Spark pickles this function by value, so it may use nothing of ours before the path is set.
+        def task(index: int, items: Iterable[Any]) -> Iterator[Any]:
+            import importlib
+            import os
+
+            from pyspark import SparkFiles, TaskContext
+
+            running = TaskContext.get()
+            os.environ["POLARS_MAX_THREADS"] = str(running.cpus() if running else 1)
+            roots = [SparkFiles.get(archive)] if archive else paths
+            sys.path[:] = dict.fromkeys([*roots, *sys.path])
+            # Workers are reused, and would otherwise go on running code that has since been edited.
+            loaded = vars(sys).setdefault("_analytics_revisions", {})
+            changed = {name for name, value in revisions.items() if loaded.get(name) != value}
+            if changed:
+                for name in [name for name in sys.modules if name.partition(".")[0] in changed & set(loaded)]:
+                    del sys.modules[name]
+                importlib.invalidate_caches()
+                loaded.update(revisions)
+
+            from analytics.engine.worker import run_task
+
+            return run_task(pickle.loads(classes), pickle.loads(packed), index, items)
+
+        return task
+
+    return ship

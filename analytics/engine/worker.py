@@ -1,0 +1,65 @@
+"""A task's first and last moments on a Spark worker, and how its error reaches the driver."""
+
+import base64
+import gc
+import json
+import re
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cache
+from typing import Any
+
+from analytics.contracts.stores import SchemaOutgrownError
+from analytics.errors import AnalyticsError, UsageError
+from analytics.tasks.backend import TaskBody
+from analytics.tasks.blame import JobCodeError
+from analytics.wiring.loader import adopt
+
+_KINDS = {kind.__name__: kind for kind in (SchemaOutgrownError, JobCodeError, UsageError, AnalyticsError)}
+_ENVELOPE = re.compile(r"analytics-error:([\w+/=]+);")
+
+
+def run_task(classes: Mapping[str, type], body: TaskBody | None, index: int, items: Iterable[Any]) -> Iterator[Any]:
+    adopt(classes)
+    for cls in classes.values():
+        if cls.__module__ == "__main__" and "." not in cls.__qualname__:
+            # With this, objects of a script's classes pickle by name, which is many times faster.
+            setattr(sys.modules["__main__"], cls.__name__, cls)
+    _freeze_imports()
+    return _enveloped(body, index, items) if body else iter(items)
+
+
+@cache
+def _freeze_imports() -> None:
+    """Spark collects garbage after every task; this spares it a walk over all that was imported."""
+    gc.freeze()
+
+
+def _enveloped(body: TaskBody, index: int, items: Iterable[Any]) -> Iterator[Any]:
+    try:
+        yield from body(index, items)
+    except AnalyticsError as error:
+        # Spark passes on only a traceback's text, so the error travels within it.
+        kind = next(name for name, cls in _KINDS.items() if isinstance(error, cls))
+        letter = base64.b64encode(json.dumps([kind, str(error)]).encode()).decode()
+        raise RuntimeError(f"analytics-error:{letter};") from error
+
+
+def error_from(spark_message: str, log: str | None) -> AnalyticsError:
+    """Return the error that a task raised, or else Spark's own reason without its Java stack."""
+    if match := _ENVELOPE.search(spark_message):
+        kind, message = json.loads(base64.b64decode(match[1]))
+        return _KINDS[kind](message)
+    where = f"Spark's log is {log}." if log else "Spark's log has the rest."
+    if "No space left on device" in spark_message:
+        return AnalyticsError(f"An executor's disk is full. Free some space, or set spark.local.dir. {where}")
+    if missing := re.search(r"No module named '(\w+)", spark_message):
+        return AnalyticsError(
+            f'The executors\' Python has no "{missing[1]}". Install wired-analytics and the job\'s libraries '
+            "there, or point PYSPARK_PYTHON at a Python that has them."
+        )
+    if "exited unexpectedly" in spark_message:
+        return AnalyticsError(f"A Python worker died; if it ran out of memory, lower --memory. {where}")
+    head = spark_message.partition("\nDriver stacktrace")[0]
+    lines = [line for line in head.splitlines()[1:] or [head] if line.strip() and not line.startswith(("\t", " "))]
+    return AnalyticsError("Spark failed the run" + "\n".join(lines[:4])[:2000] + f"\n{where}")

@@ -1,0 +1,1 @@
+"""A run request, and what the driver does with it."""

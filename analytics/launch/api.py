@@ -1,0 +1,70 @@
+"""Runs a request on Spark, or in this process."""
+
+from collections.abc import Mapping
+from contextlib import nullcontext
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from analytics.engine.settings import WIRING_KEY, Progress, live_wiring
+from analytics.launch.execution import execute
+from analytics.launch.inputs import is_spark_frame
+from analytics.launch.plan import Plan, make_plan
+from analytics.launch.request import Job, Request, make_request
+from analytics.launch.result import Result
+from analytics.tasks.backend import LocalBackend
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+
+def run(
+    job: Job,
+    inputs: Any = None,
+    *,
+    params: Mapping[str, Any] | None = None,
+    spark: "SparkSession | None" = None,
+    **options: Any,
+) -> Result:
+    """Run a job on Spark and wait for it.
+
+    `job` is a name, a class path or a module. `inputs` is a path or URL, a list or dict of them, or a
+    DataFrame. Without `spark`, the live session is used, or a local one starts and stays for later runs.
+    """
+    given = inputs.values() if isinstance(inputs, Mapping) else [inputs]
+    spark = spark or next((frame.sparkSession for frame in given if is_spark_frame(frame)), None)
+    return run_on_spark(make_request(job, inputs, params, options), spark)
+
+
+def plan_for(request: Request, spark: "SparkSession | None" = None, *, ranked: bool = False) -> Plan:
+    configured = request.options.spark_conf.get(WIRING_KEY) or live_wiring(spark)
+    return make_plan(request, configured, {}, ranked=ranked)
+
+
+def run_on_spark(
+    request: Request,
+    spark: "SparkSession | None" = None,
+    *,
+    ranked: bool = False,
+    progress: Progress | None = None,
+    one_run: bool = False,
+) -> Result:
+    plan = plan_for(request, spark, ranked=ranked)
+
+    def open_backend() -> Any:
+        from analytics.engine.backend import SparkBackend
+        from analytics.engine.session import spark_context
+
+        context = spark_context(spark, request.options.master, request.options.spark_conf, one_run=one_run)
+        return SparkBackend(context, spark, plan.work.wiring, progress)
+
+    return execute(plan, {}, open_backend)
+
+
+def run_in_process(
+    request: Request, bound: Mapping[type, Any], *, ranked: bool = False, sample_records: int | None = None
+) -> Result:
+    """Run the same task code without Spark, over several partitions."""
+    plan = make_plan(request, request.options.spark_conf.get(WIRING_KEY, ""), bound, ranked=ranked)
+    if sample_records:
+        plan = replace(plan, work=replace(plan.work, sample_records=sample_records))
+    return execute(plan, bound, lambda: nullcontext(LocalBackend(1 if sample_records else 3, bound)))

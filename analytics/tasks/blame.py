@@ -1,0 +1,50 @@
+"""Turns an exception in a job's code into a message with the user's frames and the record."""
+
+import sysconfig
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import polars as pl
+
+from analytics.errors import AnalyticsError
+
+_OURS = str(Path(__file__).resolve().parents[1]) + "/"
+_LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
+
+
+class JobCodeError(AnalyticsError):
+    """A mapper, aggregator, reducer or one of their services raised."""
+
+
+@contextmanager
+def blame(who: str, where: Callable[[], str] = str) -> Iterator[None]:
+    """`where` is called only on failure, for lines that say which record was in hand."""
+    try:
+        yield
+    except AnalyticsError:
+        raise
+    except (Exception, pl.exceptions.PanicException) as error:
+        lines = [f"{who} failed: {_headline(error)}", where(), _frames(error)]
+        if error.__cause__:
+            lines += [f"Caused by {_headline(error.__cause__)}", _frames(error.__cause__)]
+        raise JobCodeError("\n".join(filter(None, lines))) from error
+
+
+def _headline(error: BaseException) -> str:
+    message = str(error).partition("\n\nResolved plan until failure")[0]
+    return f"{type(error).__name__}: {message[:2000]}"
+
+
+def _frames(error: BaseException) -> str:
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith(_OURS)]
+    plumbing = ("/injector/", "/polars/", "/contextlib.py", "/pyspark")
+    theirs = [frame for frame in frames if not frame.filename.startswith(_LIBRARIES)]
+    shown = theirs or [frame for frame in frames if not any(part in frame.filename for part in plumbing)]
+    return "".join(traceback.format_list(shown[-20:])).rstrip()
+
+
+def shorten(value: object) -> str:
+    text = repr(value)
+    return text if len(text) <= 500 else text[:500] + "…"

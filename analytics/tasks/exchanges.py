@@ -1,0 +1,225 @@
+"""The two sides of a shuffle, for a step that aggregates or reduces."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain, groupby
+from operator import itemgetter
+from typing import Any
+
+import polars as pl
+
+from analytics.aggregators.columnar import ColumnAggregator
+from analytics.aggregators.folding import Combining, Folding, grouped
+from analytics.aggregators.table import Flush, LocalTable, Shrinker, TableStatistics, size_bytes
+from analytics.contracts.logic import Aggregator, BatchReducer, Combiner, Reducer
+from analytics.errors import AnalyticsError, UsageError, suggest
+from analytics.tasks.blame import blame, shorten
+from analytics.tasks.mapping import as_lazy
+from analytics.tasks.piles import GULP_BYTES, Pile, slices
+from analytics.tasks.sorting import key_starts, sort_frame, sort_frames, whole_keys
+from analytics.values.columns import MARK, PICKLED, holds_pickles, python_values, thawed
+from analytics.values.keys import python_keys
+from analytics.values.records import KEY, VALUE, column, field_names, field_of, gather, whole_value
+from analytics.values.schemas import concat, plain
+
+_ROW = f"{MARK}row"
+_SLICE_BYTES = 1 << 20
+
+
+class Exchange(ABC):
+    keys: Sequence[str]
+
+    def columns(self, schema: pl.Schema) -> list[str]:
+        """Return the mapper's columns that are needed."""
+        return list(dict.fromkeys([*schema, *self.keys]))
+
+    @abstractmethod
+    def send(self, frames: Iterator[pl.DataFrame], statistics: TableStatistics) -> Iterator[Flush]: ...
+
+    @abstractmethod
+    def receive(self, pile: Pile, is_first: bool) -> Iterator[pl.DataFrame]:
+        """Finish a bucket. The first bucket also answers for a step that saw no rows."""
+
+
+def _through_table(
+    frames: Iterable[pl.DataFrame], shrinker: Shrinker, memory_bytes: int, statistics: TableStatistics
+) -> Iterator[Flush]:
+    table = LocalTable(shrinker, memory_bytes, statistics)
+    for frame in frames:
+        yield from table.add(frame)
+    yield from table.close()
+
+
+class Aggregation(Exchange):
+    def __init__(self, keys: Sequence[str], aggregators: Mapping[str, Aggregator], memory_bytes: int) -> None:
+        self.keys = keys
+        self.folding = Folding(keys, aggregators)
+        self.memory_bytes = memory_bytes
+        self._who = " or ".join(dict.fromkeys(type(aggregator).__name__ for aggregator in aggregators.values()))
+
+    def columns(self, schema: pl.Schema) -> list[str]:
+        fields = [*self.keys]
+        for aggregator in self.folding.aggregators.values():
+            if getattr(aggregator, "needs_value", True):
+                fields.append(aggregator.column or VALUE)
+            if isinstance(aggregator, ColumnAggregator) and aggregator.by:
+                fields.append(aggregator.by)
+        return list(dict.fromkeys(fields if set(fields) <= set(schema) else [*schema, *fields]))
+
+    def send(self, frames: Iterator[pl.DataFrame], statistics: TableStatistics) -> Iterator[Flush]:
+        with blame(self._who):
+            inputs = (self.folding.inputs(frame) for frame in frames if frame.height or pl.Null not in frame.dtypes)
+            yield from _through_table(inputs, self.folding, self.memory_bytes, statistics)
+
+    def receive(self, pile: Pile, is_first: bool) -> Iterator[pl.DataFrame]:
+        folding, half_bytes = self.folding, self.memory_bytes // 2
+        with blame(self._who):
+            if not pile.blocks:
+                if is_first:
+                    yield folding.finish(folding.partial(folding.no_rows()))
+                return
+            for piece in pile.pieces(self.keys, half_bytes, folding.exact):
+                states: list[pl.DataFrame] = []
+                piece.blocks.sort(key=lambda block: block.folded)
+                piece.blocks = [block._replace(order=(0, n)) for n, block in enumerate(piece.blocks)]
+                limit_bytes, is_merged = half_bytes, True
+                for frame, folded in piece.drain(half_bytes, folding.exact):
+                    is_merged = not states and not folded
+                    states.append(frame if folded else folding.partial(frame))
+                    if not is_merged and sum(map(size_bytes, states)) > limit_bytes:
+                        states, is_merged = [folding.merge(concat(states, folding.exact))], True
+                        limit_bytes = max(limit_bytes, 2 * size_bytes(states[0]))
+                yield folding.finish(states[0] if is_merged else folding.merge(concat(states, folding.exact)))
+
+
+class Reduction(Exchange):
+    def __init__(
+        self,
+        keys: Sequence[str],
+        reducer: Reducer | BatchReducer,
+        combiner: Combiner | None,
+        sort_by: Sequence[str | int],
+        memory_bytes: int,
+        *,
+        joins: bool,
+    ) -> None:
+        self.keys = keys
+        self.reducer = reducer
+        self.combiner = combiner
+        self.sort_by = sort_by
+        self.memory_bytes = memory_bytes
+        self._joins = joins
+        self._exact = {VALUE} if isinstance(reducer, Reducer) else set()
+        self._order = {f"{MARK}sort {field}": False for field in sort_by}
+
+    def send(self, frames: Iterator[pl.DataFrame], statistics: TableStatistics) -> Iterator[Flush]:
+        frames = map(self._packed, frames)
+        if self.combiner:
+            with blame(f"{type(self.combiner).__name__}.combine"):
+                combining = Combining(self.keys, self.combiner)
+                for flush in _through_table(frames, combining, self.memory_bytes, statistics):
+                    yield Flush(flush.frame, folded=False)
+            return
+        waiting: list[pl.DataFrame] = []
+        waiting_bytes = 0
+        for frame in frames:
+            if waiting and (waiting_bytes >= min(GULP_BYTES, self.memory_bytes) or frame.schema != waiting[0].schema):
+                yield Flush(pl.concat(waiting), folded=False)
+                waiting, waiting_bytes = [], 0
+            waiting.append(frame)
+            waiting_bytes += size_bytes(frame)
+        if waiting:
+            yield Flush(pl.concat(waiting), folded=False)
+
+    def _packed(self, frame: pl.DataFrame) -> pl.DataFrame:
+        if isinstance(self.reducer, Reducer):
+            return frame.with_columns(whole_value(frame.schema, self.keys).alias(VALUE)).select(
+                *map(column, self.keys), VALUE
+            )
+        return plain(frame)
+
+    def _with_order(self, frame: pl.DataFrame) -> pl.DataFrame:
+        for label, field in zip(self._order, self.sort_by, strict=True):
+            found = field_of(frame, field)
+            if found is None and not self._joins:
+                known = field_names(frame)
+                raise UsageError(
+                    f"sort_values_by names {field!r}, but the values have only {', '.join(known)}."
+                    + suggest(str(field), known)
+                )
+            order = pl.repeat(None, frame.height, eager=True) if found is None else thawed(found)
+            if holds_pickles(order.dtype):
+                kinds = sorted({type(value).__name__ for value in python_values(order.drop_nulls())})
+                raise AnalyticsError(f"Values cannot be sorted by {field!r}: it holds {' and '.join(kinds)}.")
+            frame = frame.with_columns(order.alias(label))
+        return frame
+
+    def _by_key(self, pile: Pile) -> Iterator[Iterator[pl.DataFrame]]:
+        """Yield streams that share no key. In each, a key's rows stand together and in order."""
+        half_bytes = self.memory_bytes // 2
+        for piece in pile.pieces(self.keys, half_bytes, self._exact):
+            fits = piece.size_bytes <= half_bytes
+            gulps = piece.drain(half_bytes + 1 if fits else half_bytes // 2, self._exact)
+            frames = (self._with_order(flush.frame) for flush in gulps)
+            if fits:
+                ordered: Iterator[pl.DataFrame] = map(self._arranged, frames)
+            else:
+                ordered = sort_frames(frames, dict.fromkeys(self.keys, False) | self._order, self._exact)
+            yield (frame.drop(self._order) for frame in ordered)
+
+    def _arranged(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """Sort the values and then group the keys, which is cheaper than sorting by both."""
+        places = frame.select(map(column, [*self.keys, *self._order])).with_row_index(_ROW)
+        if not places.width > 1:
+            return frame
+        places = sort_frame(places.lazy(), self._order).collect()
+        return frame[grouped(places, self.keys, [pl.col(_ROW).implode()])[_ROW].explode(empty_as_null=False)]
+
+    def receive(self, pile: Pile, is_first: bool) -> Iterator[pl.DataFrame]:
+        who = type(self.reducer).__name__
+        if isinstance(self.reducer, Reducer):
+            yield from self._reduce(self.reducer, pile, who)
+            return
+        with blame(f"{who}.reduce_batch"):
+            if pile.blocks and not pile.size_bytes:
+                empty = self._with_order(pile.blocks[0].load()).drop(self._order)
+                streams: Iterable[Iterator[pl.DataFrame]] = [iter([empty])]
+            else:
+                streams = (whole_keys(frames, self.keys) for frames in self._by_key(pile))
+            for frame in chain.from_iterable(streams):
+                yield as_lazy(self.reducer.reduce_batch(frame.lazy()), f"{who}.reduce_batch").collect()
+
+    def _runs(self, pile: Pile) -> Iterator[tuple[tuple[int, Any], list[Any]]]:
+        """Yield some values of one key at a time. The key is numbered, since NaN equals nothing."""
+        current: tuple[int, Any] = (0, None)
+        for frames in self._by_key(pile):
+            parts = chain.from_iterable(slices(frame, _SLICE_BYTES) for frame in frames)
+            for frame, starts in key_starts(parts, self.keys):
+                values, bounds = python_values(frame[VALUE]), [*starts.to_list(), frame.height]
+                if bounds[0]:
+                    yield current, values[: bounds[0]]
+                for key, start, end in zip(python_keys(frame[starts], self.keys), bounds, bounds[1:], strict=False):
+                    current = (current[0] + 1, key)
+                    yield current, values[start:end]
+
+    def _reduce(self, reducer: Reducer, pile: Pile, who: str) -> Iterator[pl.DataFrame]:
+        key: Any = None
+
+        def results() -> Iterator[Iterable[Any]]:
+            nonlocal key
+            for (_, key), runs in groupby(self._runs(pile), itemgetter(0)):
+                yield reducer.reduce(key, chain.from_iterable(map(itemgetter(1), runs)))
+
+        with blame(f"{who}.reduce", lambda: f"  key:    {shorten(key)}"):
+            yield from map(self._named, gather(chain.from_iterable(results()), None, who))
+
+    def _named(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """Give the keys of a reducer's pairs the step's names, where they fit."""
+        if frame.columns != [KEY, VALUE] or not self.keys:
+            return frame
+        if len(self.keys) == 1:
+            return frame.rename({KEY: self.keys[0]})
+        key = thawed(frame[KEY])
+        if isinstance(key.dtype, pl.Struct) and key.dtype != PICKLED and len(key.dtype.fields) == len(self.keys):
+            return key.struct.rename_fields(self.keys).struct.unnest().with_columns(frame[VALUE])
+        return frame

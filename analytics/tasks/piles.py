@@ -1,0 +1,157 @@
+"""Blocks of rows in Arrow's format, and the piles in which a bucket's blocks gather."""
+
+import os
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import polars as pl
+
+from analytics.aggregators.table import Flush, size_bytes
+from analytics.errors import AnalyticsError
+from analytics.tasks.work import Report
+from analytics.values.keys import key_hashes
+from analytics.values.schemas import concat
+
+#: Rows are cut into buckets about this many bytes at a time, which keeps blocks far below Spark's 2 GB.
+GULP_BYTES = 16 << 20
+_MOST_PIECES = 64
+
+
+def encode(frame: pl.DataFrame) -> bytes:
+    return frame.write_ipc_stream(None).getvalue()
+
+
+def decode(data: bytes) -> pl.DataFrame:
+    return pl.read_ipc_stream(data)
+
+
+def slices(frame: pl.DataFrame, most_bytes: int = GULP_BYTES) -> Iterator[pl.DataFrame]:
+    """Yield the frame in parts of about this size; an empty frame is its own part."""
+    parts = -(-size_bytes(frame) // most_bytes)
+    return frame.iter_slices(-(-frame.height // parts)) if parts > 1 and frame.height else iter([frame])
+
+
+def scatter(frame: pl.DataFrame, keys: Sequence[str], count: int, seed: int = 0) -> Iterator[tuple[int, pl.DataFrame]]:
+    """Yield the rows by bucket, each bucket's in their order."""
+    for part in slices(frame):
+        if count == 1 or not keys or part.is_empty():
+            yield 0, part
+            continue
+        buckets = (key_hashes(part, keys, seed) // 2**32 * count // 2**32).cast(pl.UInt32).alias("\x1fbucket")
+        parts = part.with_columns(buckets).partition_by(buckets.name, include_key=False, as_dict=True)
+        yield from ((bucket, rows) for (bucket,), rows in parts.items())
+
+
+class Spilled(NamedTuple):
+    path: str
+    offset: int
+    length: int
+
+
+class Block(NamedTuple):
+    #: The sending task and its count of blocks so far, which together restore the input's order.
+    order: tuple[int, int]
+    folded: bool
+    size_bytes: int
+    data: bytes | Spilled
+
+    @classmethod
+    def of(cls, frame: pl.DataFrame, order: tuple[int, int] = (0, 0), *, folded: bool = False) -> Self:
+        return cls(order, folded, size_bytes(frame), encode(frame))
+
+    def load(self) -> pl.DataFrame:
+        if isinstance(self.data, bytes):
+            return decode(self.data)
+        with Path(self.data.path).open("rb") as file:
+            file.seek(self.data.offset)
+            return decode(file.read(self.data.length))
+
+
+class Pile:
+    """Blocks, in memory up to a budget and on the executor's disk past it."""
+
+    def __init__(self, budget_bytes: int, blocks: Iterable[Block] = (), reports: Iterable[Report] = ()) -> None:
+        self.budget_bytes = budget_bytes
+        self.blocks = list(blocks)
+        self.reports = list(reports)
+        self._held_bytes = sum(len(block.data) for block in self.blocks)
+        self._paths: list[str] = []
+
+    @property
+    def size_bytes(self) -> int:
+        return sum(block.size_bytes for block in self.blocks)
+
+    def merge(self, other: "Pile") -> "Pile":
+        """The function that `reduceByKey` applies."""
+        for block in other.blocks:
+            self.append(block)
+        self.reports += other.reports
+        self._paths += other._paths
+        return self
+
+    def append(self, block: Block) -> None:
+        if isinstance(block.data, bytes):
+            if self._held_bytes + len(block.data) > self.budget_bytes:
+                block = block._replace(data=self._spill(block.data))
+            else:
+                self._held_bytes += len(block.data)
+        self.blocks.append(block)
+
+    def _spill(self, data: bytes) -> Spilled:
+        # Spark empties its own scratch folders, after a killed task too.
+        folder = os.environ.get("SPARK_LOCAL_DIRS", "").partition(",")[0] or tempfile.gettempdir()
+        try:
+            if not self._paths:
+                descriptor, path = tempfile.mkstemp(".spill", "analytics-", folder)
+                os.close(descriptor)
+                self._paths.append(path)
+            with Path(self._paths[0]).open("ab") as file:
+                offset = file.tell()
+                file.write(data)
+        except OSError as error:
+            raise AnalyticsError(
+                f"Cannot spill to {folder}: {error.strerror}. Free some space, or set spark.local.dir."
+            ) from error
+        return Spilled(self._paths[0], offset, len(data))
+
+    def discard(self) -> None:
+        self.blocks = []
+        while self._paths:
+            Path(self._paths.pop()).unlink(missing_ok=True)
+
+    def drain(self, most_bytes: int, exact: Iterable[str] = ()) -> Iterator[Flush]:
+        """Yield the rows in the input's order, joined into frames of about this size, and forget them."""
+        waiting = sorted(self.blocks, key=lambda block: block.order, reverse=True)
+        self.blocks = []
+        try:
+            while waiting:
+                frames, total, folded = [], 0, waiting[-1].folded
+                while waiting and waiting[-1].folded == folded and total < most_bytes:
+                    total += waiting[-1].size_bytes
+                    frames.append(waiting.pop().load())
+                frames = [concat(frames, set(exact))]
+                yield Flush(frames.pop(), folded)
+        finally:
+            self.discard()
+
+    def pieces(self, keys: Sequence[str], most_bytes: int, exact: Iterable[str], depth: int = 1) -> Iterator["Pile"]:
+        """Yield piles that share no key, each of at most this size unless a few keys fill it."""
+        if self.size_bytes <= most_bytes or not keys:
+            yield self
+            return
+        wanted = -(-self.size_bytes * 4 // most_bytes)
+        piles = [Pile(0) for _ in range(min(wanted, _MOST_PIECES))]
+        try:
+            for frame, folded in self.drain(GULP_BYTES, exact):
+                for number, rows in scatter(frame, keys, len(piles), seed=depth):
+                    piles[number].append(Block.of(rows, (0, len(piles[number].blocks)), folded=folded))
+            for pile in piles:
+                if wanted > 4 * _MOST_PIECES and depth < 3 and most_bytes > GULP_BYTES:
+                    yield from pile.pieces(keys, most_bytes, exact, depth + 1)
+                elif pile.blocks:
+                    yield pile
+        finally:
+            for pile in piles:
+                pile.discard()

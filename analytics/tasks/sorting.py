@@ -1,0 +1,93 @@
+"""A stable sort of more rows than memory holds, and runs of equal keys in sorted rows."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from itertools import chain, islice
+
+import polars as pl
+
+from analytics.tasks.piles import Block, Pile, slices
+from analytics.values.columns import MARK
+from analytics.values.records import column
+from analytics.values.schemas import concat
+
+_POSITION = f"{MARK}position"
+_CHUNK = f"{MARK}chunk"
+_CHUNKS_IN_A_RUN = 32
+
+
+def sort_frame(frame: pl.LazyFrame, descending: Mapping[str, bool]) -> pl.LazyFrame:
+    if not descending:
+        return frame
+    by = list(map(column, descending))
+    return frame.sort(by, descending=list(descending.values()), nulls_last=True, maintain_order=True)
+
+
+def sort_frames(
+    frames: Iterator[pl.DataFrame], descending: Mapping[str, bool], exact: Collection[str] = ()
+) -> Iterator[pl.DataFrame]:
+    """Sort each frame into a run on disk, then merge the runs. A lone frame never reaches the disk."""
+    first = list(islice(frames, 2))
+    if len(first) < 2 or not descending:
+        yield from (sort_frame(frame.lazy(), descending).collect() for frame in chain(first, frames))
+        return
+    order = {**descending, _POSITION: False}
+    chunks, heads, runs, position = Pile(0), [], 0, 0
+    try:
+        for frame in chain((first.pop(0) for _ in range(2)), frames):
+            numbered = frame.with_columns((pl.int_range(pl.len(), dtype=pl.Int64) + position).alias(_POSITION))
+            run = sort_frame(numbered.lazy(), descending).collect()
+            position, runs = position + frame.height, runs + 1
+            for chunk in run.iter_slices(max(256, run.height // _CHUNKS_IN_A_RUN)):
+                chunks.append(Block.of(chunk))
+                # The round trip lets go of the run's buffers.
+                heads.append(Block.of(chunk.head(1).select(map(column, order))).load())
+        if heads:
+            yield from _merge(chunks.blocks, concat(heads), order, max(runs, _CHUNKS_IN_A_RUN // 2), exact)
+        else:
+            yield frame
+    finally:
+        chunks.discard()
+
+
+def _merge(
+    chunks: Sequence[Block], heads: pl.DataFrame, order: Mapping[str, bool], step: int, exact: Collection[str]
+) -> Iterator[pl.DataFrame]:
+    """Take chunks in the order of their first rows. What sorts before the next chunk's first row is final."""
+    queue = sort_frame(heads.with_row_index(_CHUNK).lazy(), order).collect()
+    rest: list[pl.DataFrame] = []
+    for start in range(0, queue.height, step):
+        rows = concat(rest + [chunks[number].load() for number in queue[_CHUNK][start : start + step]], exact)
+        fence = queue.slice(start + step, 1).drop(_CHUNK)
+        places = concat([rows.select(map(column, order)), fence]).with_row_index(_CHUNK)
+        ranked = sort_frame(places.lazy(), order).select(_CHUNK).collect().to_series()
+        final = ranked.index_of(rows.height) if fence.height else rows.height
+        assert final is not None
+        rest = [rows[ranked.slice(final + 1)]]
+        yield from slices(rows[ranked.head(final)].drop(_POSITION))
+
+
+def key_starts(frames: Iterable[pl.DataFrame], keys: Sequence[str]) -> Iterator[tuple[pl.DataFrame, pl.Series]]:
+    """Yield each frame with the indexes of the rows at which a new key starts."""
+    changes = pl.any_horizontal(False, *(column(key).ne_missing(column(key).shift()) for key in keys))
+    last: pl.DataFrame | None = None
+    for frame in frames:
+        if frame.height:
+            starts = frame.select(changes).to_series().arg_true()
+            starts = starts.filter(starts > 0)
+            edge = None if last is None else concat([last, frame.head(1)])
+            if edge is None or (keys and edge.select(changes).item(-1, 0)):
+                starts = pl.Series([0], dtype=starts.dtype).append(starts)
+            last = frame.tail(1)
+            yield frame, starts
+
+
+def whole_keys(frames: Iterable[pl.DataFrame], keys: Sequence[str]) -> Iterator[pl.DataFrame]:
+    """Cut sorted rows anew, so that no key spans two frames."""
+    held: list[pl.DataFrame] = []
+    for frame, starts in key_starts(frames, keys):
+        if held and len(starts):
+            yield concat([*held, frame.head(starts[-1])])
+            held, frame = [], frame.slice(starts[-1])
+        held.append(frame)
+    if held:
+        yield concat(held)

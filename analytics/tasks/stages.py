@@ -1,0 +1,88 @@
+"""The body of every task, on Spark and off it."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import count, groupby
+from typing import Any
+
+import polars as pl
+
+from analytics.contracts.stores import Batch
+from analytics.errors import UsageError
+from analytics.tasks.blame import blame
+from analytics.tasks.piles import Block, Pile, scatter, slices
+from analytics.tasks.task import Task
+from analytics.tasks.work import Report, Share, Stage, Work
+from analytics.values.keys import hash_probe
+from analytics.values.schemas import conform, narrowed, plain, public
+
+
+def run_stage(
+    work: Work, stage: Stage, bound: Mapping[type, Any], index: int, items: Iterable[Any]
+) -> Iterator[Any]:
+    """Take shares, kept blocks or a bucket. Yield `(bucket, pile)` pairs, or else blocks and reports."""
+    if work.hash_probe != hash_probe():
+        raise UsageError(
+            f"An executor's Polars ({pl.__version__}) hashes keys differently from the driver's, so equal keys "
+            "would not meet. Install the same version on every machine."
+        )
+    report = Report(stage.number)
+    reports = [report]
+    task = Task(work, report, bound)
+    with blame("The task"), task.container:
+        maps = list(stage.maps)
+        if stage.reads:
+            frames = task.read(items, maps.pop(0))
+        elif stage.receives is None:
+            frames = (item.load() for item in items if isinstance(item, Block))
+        else:
+            piles = [pile for _, pile in items] or [Pile(0)]
+            reports += piles[0].reports
+            frames = task.exchange(stage.receives).receive(piles.pop(), is_first=index == 0)
+        for position in maps:
+            frames = task.map(position, map(Batch.of, frames))
+        if stage.buckets:
+            yield from _send(task, stage, index, frames)
+        elif stage.writes:
+            _write(task, stage, _noted(frames, stage, report))
+        else:
+            yield from (Block.of(part) for frame in _noted(frames, stage, report) for part in slices(frame))
+    if stage.buckets:
+        yield 0, Pile(work.memory_bytes // 4, reports=reports)
+    else:
+        yield from reports
+
+
+def survey(work: Work, bound: Mapping[type, Any], index: int, shares: Iterable[Share]) -> Iterator[tuple[str, Any]]:
+    task = Task(work, Report(), bound)
+    with blame("Reading"), task.container:
+        for share in shares:
+            if share.split:
+                yield share.input_name, task.source(share.input_name).survey(share.split)
+
+
+def _send(task: Task, stage: Stage, index: int, frames: Iterator[pl.DataFrame]) -> Iterator[tuple[int, Pile]]:
+    exchange, numbers = task.exchange(stage.maps[-1]), count()
+    for frame, folded in exchange.send(frames, task.report.table):
+        for bucket, rows in scatter(frame, exchange.keys, stage.buckets):
+            block = Block.of(rows, (index, next(numbers)), folded=folded)
+            task.report.bytes_shuffled += len(block.data)
+            yield bucket, Pile(task.work.memory_bytes // 4, [block])
+
+
+def _noted(frames: Iterator[pl.DataFrame], stage: Stage, report: Report) -> Iterator[pl.DataFrame]:
+    for frame in frames:
+        if stage.is_last:
+            frame = narrowed(plain(frame))
+        if stage.schema is not None:
+            frame = conform(frame, stage.schema)
+        report.rows += frame.height
+        if (frame.schema, frame.height > 0) not in report.schemas:
+            report.schemas.append((frame.schema, frame.height > 0))
+        yield frame
+
+
+def _write(task: Task, stage: Stage, frames: Iterator[pl.DataFrame]) -> None:
+    assert task.sink
+    shown = (public(frame, objects_as_text=True) for frame in frames if frame.height)
+    for _, alike in groupby(shown, lambda frame: frame.schema):
+        task.report.receipts.append(task.sink.write(stage.ticket, alike))

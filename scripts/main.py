@@ -1,0 +1,10 @@
+"""For spark-submit. Takes the arguments of `analytics run` without JOB, which spark.analytics.wiring names."""
+
+import sys
+from pathlib import Path
+
+sys.path[0] = str(Path(__file__).resolve().parents[1])
+
+from analytics.cli.main import submitted_main
+
+sys.exit(submitted_main())
