@@ -53,8 +53,14 @@ def sqlite_db(tmp_path: Path) -> Db:
 @pytest.fixture
 def postgres_db(postgres: PostgresServer) -> Iterator[Db]:
     staged = "SELECT relname FROM pg_class WHERE starts_with(relname, '_analytics_stage')"
-    yield Db(postgres.url, postgres.sql, lambda: postgres.sql(staged))
-    postgres.sql("DROP SCHEMA public CASCADE; CREATE SCHEMA public")
+    with postgres.connect() as connection:
+
+        def sql(statement: str) -> list[tuple[Any, ...]]:
+            cursor = connection.execute(statement)
+            return cursor.fetchall() if cursor.description else []
+
+        yield Db(postgres.url, sql, lambda: sql(staged))
+        sql("DROP SCHEMA public CASCADE; CREATE SCHEMA public")
 
 
 @pytest.fixture(params=["sqlite_db", pytest.param("postgres_db", marks=pytest.mark.server)])

@@ -1,5 +1,6 @@
 """Retried tasks, rival runs and killed drivers."""
 
+import signal
 import subprocess
 import sys
 import time
@@ -87,7 +88,7 @@ def test_a_table_that_appears_during_the_run_is_not_replaced(db):
     assert db.rows("t") == [(1, "name 1")]
 
 
-def kill_while_publishing(db, is_publishing):
+def kill_while_publishing(db, is_publishing, how=signal.SIGKILL):
     old_rows = db.rows("t")
     with subprocess.Popen([sys.executable, "-c", OVERWRITING_DRIVER, db.url("t")], cwd=ROOT) as driver:
         try:
@@ -95,9 +96,11 @@ def kill_while_publishing(db, is_publishing):
             while not is_publishing():
                 assert driver.poll() is None and time.monotonic() < deadline
                 time.sleep(0.02)
+            driver.send_signal(how)
+            driver.wait(timeout=20)
         finally:
             driver.kill()
-    assert db.leftovers() != []
+    assert bool(db.leftovers()) == (how == signal.SIGKILL)
     write_table(db.url("t"), ids(0), mode="append")
     assert db.rows("t") == [(0, None), *old_rows]
     assert db.leftovers() == []
@@ -112,8 +115,9 @@ def test_a_driver_killed_in_publication_leaves_the_sqlite_table_whole(sqlite_db,
 
 
 @pytest.mark.server
-def test_a_driver_killed_in_publication_leaves_the_postgres_table_whole(postgres_db):
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])
+def test_a_driver_killed_in_publication_leaves_the_postgres_table_whole(postgres_db, how):
     postgres_db.fill("t", 3)
     postgres_db.sql("ALTER TABLE t ADD CHECK (id != -1 OR pg_sleep(60) IS NULL)")
     is_stalled = "SELECT 1 FROM pg_stat_activity WHERE wait_event = 'PgSleep'"
-    kill_while_publishing(postgres_db, lambda: postgres_db.sql(is_stalled))
+    kill_while_publishing(postgres_db, lambda: postgres_db.sql(is_stalled), how)

@@ -151,6 +151,13 @@ def test_what_postgres_cannot_hold_is_refused(postgres_db, column, advice):
     assert postgres_db.leftovers() == []
 
 
+def test_a_null_key_matches_in_a_domain_s_column(postgres_db):
+    postgres_db.sql("CREATE DOMAIN code AS text; CREATE TABLE t AS SELECT NULL::code AS key, 1 AS n")
+    frame = pl.DataFrame({"key": [None, "a"], "n": [2, 3]})
+    write_table(postgres_db.url("t"), frame, mode="upsert", output_key=("key",))
+    assert postgres_db.rows("t") == [("a", 3), (None, 2)]
+
+
 def test_a_new_table_is_logged_and_overwriting_keeps_its_grants(postgres_db):
     write_table(postgres_db.url("t"), pl.DataFrame({"id": [1]}))
     postgres_db.sql("GRANT SELECT ON t TO pg_monitor")
@@ -171,7 +178,9 @@ def test_staging_emptied_by_a_server_crash_is_not_published(postgres_db):
 
 
 def test_a_schema_is_a_parameter_of_its_own(postgres_db):
-    postgres_db.sql("CREATE SCHEMA IF NOT EXISTS sales")
+    with pytest.raises(UsageError, match="Create the schema"):
+        write_table(postgres_db.url("t", schema="sales"), pl.DataFrame({"id": [1]}))
+    postgres_db.sql("CREATE SCHEMA sales")
     write_table(postgres_db.url("t", schema="sales"), pl.DataFrame({"id": [1]}))
     assert postgres_db.rows("sales.t") == [(1,)]
     with pytest.raises(UsageError, match="schema=sales&table=t"):

@@ -28,6 +28,7 @@ _ADVICE = {
     "53100": "Free some space on the server, then run again.",
     "55P03": f"Another session has held the table for {LOCK_WAIT_SECONDS} seconds. Wait, then run again.",
     "42501": "Ask for the privilege. Writing also needs CREATE on the table's schema, for staging.",
+    "3F000": "Create the schema, or name another with &schema=NAME.",
     "22021": "PostgreSQL's text cannot hold the NUL character. Remove it in the job.",
 }
 
@@ -55,11 +56,8 @@ class Connection:
 
     def execute(self, statement: str, *values: Any) -> None:
         with self._cursor() as cursor:
-            if values:
-                cursor.executemany(statement, [values])
-            else:
-                cursor.adbc_statement.set_sql_query(statement)
-                cursor.adbc_statement.execute_update()
+            # Unlike `execute`, this expects no result. It also cancels the statement on Ctrl-C.
+            cursor.executemany(statement, [values] if values else None)
 
     def query(self, statement: str, *values: Any) -> list[tuple[Any, ...]]:
         with self._cursor() as cursor:

@@ -69,7 +69,10 @@ class PostgresStaging(Staging):
     def open(self) -> str:
         self._drop_staging()
         # Creating a table shows a missing schema or privilege before any work is done.
-        self.database.execute(f"CREATE UNLOGGED TABLE {self.database.beside(self._prefix)} ()")
+        try:
+            self.database.execute(f"CREATE UNLOGGED TABLE {self.database.beside(self._prefix)} ()")
+        except AnalyticsError as error:
+            raise UsageError(str(error)) from None
         return f"{self._prefix}{uuid4().hex[:12]}_"
 
     def stage(self, ticket: Ticket, frames: Iterator[pl.DataFrame]) -> Receipt:
@@ -121,7 +124,8 @@ class PostgresStaging(Staging):
 
     def same(self, left: str, right: str, *, may_be_null: bool) -> str:
         # Arrays compare nulls as equal and, unlike IS NOT DISTINCT FROM, allow a hash join.
-        return f"ARRAY[{left}] = ARRAY[{right}]" if may_be_null else f"{left} = {right}"
+        # coalesce turns a domain into its base type.
+        return f"ARRAY[coalesce({left}, NULL)] = ARRAY[{right}]" if may_be_null else f"{left} = {right}"
 
     def empty_table(self) -> None:
         self.database.execute(f"TRUNCATE {self.database.table}")

@@ -75,10 +75,13 @@ class SqliteStaging(Staging):
         if kind == "TEXT":
             rounded = f"typeof({value}) = 'real' AND CAST(CAST({value} AS TEXT) AS REAL) != {value}"
             return Transfer(value, rounded)
+        if source != "TEXT":
+            rounded = f"typeof({value}) = 'integer' AND CAST({value} AS REAL) != {value}"
+            return Transfer(value, rounded if kind == "REAL" else None)
+        # Only text that looks like a number equals its cast, and only such text is converted.
+        is_converted = f"CAST({value} AS NUMERIC) = {value}"
         number = f"CAST({value} AS {'REAL' if kind == 'REAL' else 'NUMERIC'})"
-        # Text that looks like a number is the only text that equals its cast, and the only one converted.
-        converted = f"typeof({value}) != 'real' AND CAST({value} AS NUMERIC) = {value}"
-        return Transfer(value, f"CASE WHEN {converted} THEN NOT is_same_number({value}, {number}) END")
+        return Transfer(value, f"CASE WHEN {is_converted} THEN NOT is_same_number({value}, {number}) END")
 
     def same(self, left: str, right: str, *, may_be_null: bool) -> str:
         return f"{left} {'IS' if may_be_null else '='} {right}"
@@ -125,6 +128,6 @@ class SqliteStaging(Staging):
             ) from None
 
 
-def _is_same_number(given: str | int, stored: float) -> bool:
-    has_leading_zero = re.match(r"0\d", str(given))
+def _is_same_number(given: str, stored: float) -> bool:
+    has_leading_zero = re.match(r"0\d", given)
     return not has_leading_zero and Decimal(given) in (Decimal(stored), Decimal(repr(stored)))
