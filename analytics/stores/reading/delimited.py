@@ -15,6 +15,7 @@ from analytics.stores.reading.dialect import Dialect, Header, find_header, find_
 from analytics.stores.reading.fields import split_fields
 from analytics.stores.reading.inference import ColumnType, Evidence, choose, convert, examine
 from analytics.stores.reading.listing import InputFile
+from analytics.stores.reading.quotes import Quoting
 from analytics.stores.reading.records import Framing, Opened, RecordFormat
 from analytics.stores.reading.streams import HEAD_BYTES
 from analytics.stores.reading.widening import match_names
@@ -68,8 +69,8 @@ class CsvFormat(RecordFormat[Table]):
         if header is None:
             return Framing(len(head))
         dialect = header.dialect
-        field_starts = f"\r\n{dialect.delimiter}{' ' * dialect.is_padded}".encode()
-        return Framing(header.end_in(head) or 0, field_starts, dialect)
+        quoting = Quoting(f"\r\n{dialect.delimiter}".encode(), dialect.is_padded)
+        return Framing(header.end_in(head) or 0, quoting, dialect)
 
     def blocks(self, piece: Piece, opened: Opened, shape: Table, block_bytes: int) -> Iterator[Block]:
         for block in super().blocks(piece, opened, shape, block_bytes):

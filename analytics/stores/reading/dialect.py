@@ -113,8 +113,8 @@ def find_total_row(data: bytes, dialect: Dialect) -> int | None:
 
 
 def _starts_with_units(rows: list[_Row]) -> bool:
-    """Tell whether the first row holds only words, several of them, each above a column of numbers."""
-    if len(rows) < 3 or len(rows[0].filled) < 2:
+    """Tell whether the first row holds only words, each above a column of numbers."""
+    if len(rows) < 3 or len(rows[0].cells) < 3:
         return False
     units = {index: rows[0].cells[index].strip() for index in rows[0].filled}
     if any(_NUMBER.match(unit) or FLOAT.could_be(unit) for unit in units.values()):

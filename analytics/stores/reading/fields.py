@@ -23,7 +23,7 @@ def split_fields(block: Block, positions: list[int], bad: BadRecords) -> pl.Data
     data = block.data
     if dialect.is_padded:
         delimiter = re.escape(dialect.delimiter.encode())
-        data = re.sub(rb"(?:^|(%b) *)(%b)?" % (delimiter, _QUOTED), rb"\1\2", data, flags=re.MULTILINE)
+        data = re.sub(rb"(?:(%b) *|(?<![^\r\n]) *(?=\"))(%b)?" % (delimiter, _QUOTED), rb"\1\2", data)
     frame = _split_unquoted(data, dialect, positions)
     if frame is None and not block.ends_in_quotes:
         frame = _split_any(data, dialect, positions)
@@ -73,14 +73,11 @@ def _split_any(data: bytes, dialect: Dialect, positions: list[int]) -> pl.DataFr
         and not _well_quoted(delimiter).fullmatch(data)
     ):
         return None
-    if len(dialect.names) == 1:
-        may_be_blank = (frame.to_series().str.strip_chars(" \t") == "").any()
-    else:
-        bare = delimiter * (len(dialect.names) - 1)
-        may_be_blank = all(column.has_nulls() for column in frame) and any(
-            data.startswith(bare + end) or start + bare + end in data
-            for start, end in ((b"\n", b"\n"), (b"\n", b"\r"))
-        )
+    bare = delimiter * (len(dialect.names) - 1)
+    may_be_blank = all(column.has_nulls() for column in frame) and (
+        data.startswith((bare + b"\n", bare + b"\r"))
+        or re.search(rb"%b(?<=[\r\n]%b)[\r\n]" % ((re.escape(bare),) * 2), data)
+    )
     return None if may_be_blank else frame
 
 
@@ -125,27 +122,22 @@ def _sound_records(block: Block, data: bytes, bad: BadRecords) -> Iterator[bytes
     next_line = 0
     for record in records.findall(data):
         line, next_line = next_line, next_line + record.count(b"\n")
-        if not record.strip(b" \t\r\n" + delimiter):
+        body, has_quote = record.rstrip(b"\r\n"), b'"' in record
+        count = 1 + (quoted_field.sub(b"", body) if has_quote else body).count(delimiter)
+        if not body.strip(delimiter if count == width else b" \t" + delimiter):
             continue
-        has_quote = b'"' in record
-        count = 1 + (quoted_field.sub(b"", record) if has_quote else record).count(delimiter)
         if has_quote and not _well_quoted(delimiter).fullmatch(record):
-            reason = "a quote is never closed"
+            # The quote swallowed these lines, so each counts as lost.
+            for index, text in enumerate(body.decode().split("\n"), line):
+                bad.add(block.file.path, block.place(index), "a quote is never closed", text)
         elif count == width:
             yield record
-            continue
         elif count == width - 1 and not dialect.names[-1]:
-            yield record.rstrip(b"\r\n") + delimiter + b"\n"
-            continue
-        elif count == width + 1 and (body := record.rstrip(b"\r\n")).endswith(delimiter):
+            yield body + delimiter + b"\n"
+        elif count == width + 1 and body.endswith(delimiter):
             yield body[:-1] + b"\n"
-            continue
         else:
             reason = f"the row has {count} field{'s' * (count > 1)} where the header has {width}"
             if width == 1:
                 reason += " (if that is a title, pass --header-row)"
-            bad.add(block.file.path, block.place(line), reason, record.decode().rstrip("\r\n"))
-            continue
-        # The quote swallowed these lines, so each counts as lost.
-        for index, text in enumerate(record.decode().rstrip("\n").split("\n"), line):
-            bad.add(block.file.path, block.place(index), reason, text)
+            bad.add(block.file.path, block.place(line), reason, body.decode())

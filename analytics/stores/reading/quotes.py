@@ -5,6 +5,7 @@ toggles the state, and after any other odd run the text is outside quotes.
 """
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,13 +13,20 @@ _FIRST_WINDOW_BYTES = 1 << 12
 _LARGEST_WINDOW_BYTES = 1 << 20
 
 
+class Quoting(NamedTuple):
+    #: The bytes after which a field begins.
+    field_starts: bytes
+    #: Whether spaces may come before an opening quote.
+    is_padded: bool = False
+
+
 def find_open_quote(
-    read: Callable[[int, int], bytes], start: int, end: int, field_starts: bytes, limit_bytes: int
+    read: Callable[[int, int], bytes], start: int, end: int, quoting: Quoting, limit_bytes: int
 ) -> int | None:
     """Return the offset of the quote that is still open at `end`, if there is one.
 
-    A record begins at `start` and a line at `end`. `read` gives the bytes between two offsets, and a
-    field begins after any of `field_starts`. No quoted field is longer than `limit_bytes`.
+    A record begins at `start` and a line at `end`. `read` gives the bytes between two offsets.
+    No quoted field is longer than `limit_bytes`.
     """
     latest: int | None = None
     toggles, size, earliest = 0, _FIRST_WINDOW_BYTES, end
@@ -40,7 +48,10 @@ def find_open_quote(
             continue
         latest = end + int(odd_runs[-1]) if latest is None else latest
         earliest = end + int(odd_runs[0])
-        closing = np.flatnonzero(~np.isin(values[odd_runs - 1], list(field_starts)))
+        before = odd_runs - 1
+        while quoting.is_padded and (is_space := values[before] == ord(" ")).any():
+            before -= is_space
+        closing = np.flatnonzero(~np.isin(values[before], list(quoting.field_starts)))
         if closing.size:
             toggles += odd_runs.size - 1 - int(closing[-1])
             break

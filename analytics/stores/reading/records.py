@@ -17,7 +17,7 @@ from analytics.errors import AnalyticsError
 from analytics.stores.reading.base import Format, Piece, ShapeT
 from analytics.stores.reading.blocks import BLOCK_BYTES, Block, join_blocks
 from analytics.stores.reading.listing import InputFile
-from analytics.stores.reading.quotes import find_open_quote
+from analytics.stores.reading.quotes import Quoting, find_open_quote
 from analytics.stores.reading.streams import (
     HEAD_BYTES,
     CrAsLf,
@@ -36,8 +36,8 @@ class Framing:
 
     #: The length of whatever comes before the first record.
     skipped_bytes: int = 0
-    #: The bytes after which a quote opens a field. Empty where every line is a record.
-    field_starts: bytes = b""
+    #: None where every line is a record.
+    quoting: Quoting | None = None
     layout: Any = None
 
 
@@ -142,8 +142,8 @@ class RecordFormat(Format[ShapeT, Block]):
 
         stream.seek(piece.start - 1)
         offset = piece.start - 1 + len(self._read_line(stream, piece.file, piece.start - 1, 0))
-        if framing.field_starts:
-            opened = find_open_quote(read, first, offset, framing.field_starts, self.limit_bytes)
+        if framing.quoting:
+            opened = find_open_quote(read, first, offset, framing.quoting, self.limit_bytes)
             stream.seek(offset)
             if opened is not None:
                 offset += len(self._close_quote(stream, piece.file, opened, offset, framing)[0])
@@ -162,9 +162,9 @@ class RecordFormat(Format[ShapeT, Block]):
         return data + rest, is_open
 
     def _open_quote(self, data: bytes, framing: Framing) -> int | None:
-        if not framing.field_starts or b'"' not in data:
+        if not framing.quoting or b'"' not in data:
             return None
-        return find_open_quote(lambda a, b: data[a:b], 0, len(data), framing.field_starts, len(data))
+        return find_open_quote(lambda a, b: data[a:b], 0, len(data), framing.quoting, len(data))
 
     def _close_quote(
         self, stream: io.BufferedReader, file: InputFile, opened: int, offset: int, framing: Framing

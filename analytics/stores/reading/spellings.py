@@ -43,9 +43,17 @@ def _number(name: str, dtype: pl.DataType, mark: str | None, groups: str = "") -
         fraction = f"[-−+]?(?:{whole}[{mark}][0-9]*|[{mark}][0-9]+)"
         pattern = f"(?:{pattern}|{fraction}){_EXPONENT}|(?i:[-+]?(?:nan|inf|infinity))"
     changes = {"−": "-", **dict.fromkeys(groups, ""), **({",": "."} if mark == "," else {})}
-    return Spelling(
-        name, dtype, pattern, lambda text: text.str.replace_many(changes).cast(dtype, strict=False), mark
-    )
+    allows_accounting = dtype.is_float() and groups
+    if allows_accounting:
+        amount = f"{whole}[{mark}][0-9]+"
+        pattern += f"|[(]{amount}[)]|{amount}-"
+
+    def convert(text: pl.Expr) -> pl.Expr:
+        if allows_accounting:
+            text = text.str.replace("^[(](.*)[)]$|^(.*)-$", "-${1}${2}")
+        return text.str.replace_many(changes).cast(dtype, strict=False)
+
+    return Spelling(name, dtype, pattern, convert, mark)
 
 
 _SHORT = "[0-9]{1,2}"

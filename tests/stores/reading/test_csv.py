@@ -57,6 +57,7 @@ def test_one_table_saved_in_many_ways(write, split_bytes, text):
         (["1.5", "1" * 40], ["1.5", "1" * 40]),
         (["1,5", "1.234,5", "2"], [1.5, 1234.5, 2.0]),
         (["1,234.5", "−2"], [1234.5, -2.0]),
+        (["(1,234.50)", "7.25-", "3"], [-1234.5, -7.25, 3.0]),
         (["TRUE", "false"], [True, False]),
         (["01/02/2024", "31/01/24"], [date(2024, 2, 1), date(2024, 1, 31)]),
         (["01/02/2024", "1/31/2024"], [date(2024, 1, 2), date(2024, 1, 31)]),
@@ -207,3 +208,17 @@ def test_any_split_size_agrees_with_the_csv_module(tmp_path, rows, size):
 def test_a_faulty_start_is_not_taken_for_a_title(write, text, problem):
     with pytest.raises(AnalyticsError, match=problem):
         read(write("t.csv", text))
+
+
+@given(
+    st.text('a1 ,,"\r\n\n', max_size=20),
+    st.sampled_from(["k,v\na,b\n", "k, v\na, b\n", "k\na\n"]),
+    st.integers(1, 9),
+)
+def test_junk_gives_the_same_rows_whatever_the_splits_and_columns(tmp_path, junk, start, size):
+    path = tmp_path / "t.csv"
+    path.write_bytes((start + junk).encode())
+    whole, cut = BadRecords("skip"), BadRecords("skip")
+    expected = read(path, header_row=1, bad=whole).select("k")
+    assert read(path, header_row=1, bad=cut, split_bytes=size, select="k").equals(expected)
+    assert cut.kept == whole.kept

@@ -24,5 +24,7 @@ def test_looking_back_agrees_with_parsing_from_the_start(text, window):
     data = text.encode() + b"\n"
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(quotes, "_FIRST_WINDOW_BYTES", window)
-        opened = quotes.find_open_quote(lambda start, end: data[start:end], 0, len(data), b",\n", 100)
+        opened = quotes.find_open_quote(
+            lambda start, end: data[start:end], 0, len(data), quotes.Quoting(b",\n"), 100
+        )
     assert (opened is not None) == opened_by_parsing(data)
