@@ -27,7 +27,9 @@ os._exit(0)  # rattler's threads can outlive the interpreter and crash its shutd
 def has_java():
     home = os.environ.get("JAVA_HOME")
     try:
-        answer = subprocess.run([f"{home}/bin/java" if home else "java", "-version"], capture_output=True, text=True)
+        answer = subprocess.run(
+            [f"{home}/bin/java" if home else "java", "-version"], capture_output=True, text=True
+        )
     except OSError:
         return False
     version = re.search(r'version "(\d+)', answer.stderr)
@@ -35,7 +37,9 @@ def has_java():
 
 
 def pip(*arguments):
-    subprocess.run([PYTHON, "-m", "pip", "install", "--quiet", "--disable-pip-version-check", *arguments], check=True)
+    subprocess.run(
+        [PYTHON, "-m", "pip", "install", "--quiet", "--disable-pip-version-check", *arguments], check=True
+    )
 
 
 def main(requirements):

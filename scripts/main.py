@@ -5,6 +5,6 @@ from pathlib import Path
 
 sys.path[0] = str(Path(__file__).resolve().parents[1])
 
-from analytics.cli.main import submitted_main
+from analytics.cli.main import submitted_main  # noqa: E402
 
 sys.exit(submitted_main())

@@ -3,6 +3,7 @@
 from analytics.aggregators.collections import CountDistinct, Distinct, Histogram, TopK
 from analytics.aggregators.columnar import ColumnAggregator
 from analytics.aggregators.extremes import First, Last, Max, Min
+from analytics.aggregators.local import LocalAggregation
 from analytics.aggregators.numbers import Count, Mean, StdDev, Sum, Variance
 from analytics.aggregators.sketches import ApproxDistinct, Quantiles
 
@@ -15,6 +16,7 @@ __all__ = [
     "First",
     "Histogram",
     "Last",
+    "LocalAggregation",
     "Max",
     "Mean",
     "Min",

@@ -42,7 +42,9 @@ class Folding:
 
     def _input(self, name: str, field: str | None) -> str:
         """Name an input column, so that aggregators of one field share it."""
-        return f"{MARK}{'exact' if name in self._in_python else 'plain'} {'' if field is None else ':' + field}"
+        return (
+            f"{MARK}{'exact' if name in self._in_python else 'plain'} {'' if field is None else ':' + field}"
+        )
 
     def _fields(self) -> dict[str, tuple[str, str | None]]:
         fields: dict[str, tuple[str, str | None]] = {}
@@ -76,7 +78,7 @@ class Folding:
         return pl.DataFrame(columns or [pl.repeat(None, frame.height, eager=True).alias(_PRESENT)])
 
     def partial(self, rows: pl.DataFrame) -> pl.DataFrame:
-        folds = []
+        folds: list[pl.Expr] = []
         for name, aggregator in self.aggregators.items():
             prefix, label = self._states[name], self._input(name, aggregator.column)
             if not isinstance(aggregator, ColumnAggregator):
@@ -100,7 +102,7 @@ class Folding:
         return states
 
     def merge(self, states: pl.DataFrame) -> pl.DataFrame:
-        folds = []
+        folds: list[pl.Expr] = []
         for name, aggregator in self.aggregators.items():
             prefix = self._states[name]
             if isinstance(aggregator, ColumnAggregator):
@@ -126,7 +128,9 @@ class Folding:
 
     def _state(self, states: pl.DataFrame, name: str) -> dict[str, pl.Expr]:
         prefix = self._states[name]
-        return {label.removeprefix(prefix): column(label) for label in states.columns if label.startswith(prefix)}
+        return {
+            label.removeprefix(prefix): column(label) for label in states.columns if label.startswith(prefix)
+        }
 
 
 class Combining:

@@ -77,7 +77,10 @@ class LocalTable:
         self._row_bytes += size_bytes(rows)
         # Rows that plainly repeat are folded while they are still in the cache. Others wait,
         # since only many rows together can show whether their keys repeat.
-        if rows.height > _SAMPLE_ROWS and self._distinct_share(rows.slice(rows.height // 2, _SAMPLE_ROWS)) < 0.5:
+        if (
+            rows.height > _SAMPLE_ROWS
+            and self._distinct_share(rows.slice(rows.height // 2, _SAMPLE_ROWS)) < 0.5
+        ):
             self._fold()
         elif self._row_bytes >= self._half_bytes or self._max_keys:
             yield from self._settle()

@@ -24,7 +24,10 @@ def _flag(name: str) -> str:
 
 
 def _add_flag(group: Any, parameter: Parameter, destination: str, note: str = "") -> None:
-    settings: dict[str, Any] = {"dest": destination, "help": f"{parameter.help} {note}".strip().replace("%", "%%")}
+    settings: dict[str, Any] = {
+        "dest": destination,
+        "help": f"{parameter.help} {note}".strip().replace("%", "%%"),
+    }
     if parameter.kind is bool:
         settings["action"] = argparse.BooleanOptionalAction
     else:
@@ -37,14 +40,20 @@ def _add_flag(group: Any, parameter: Parameter, destination: str, note: str = ""
 def _note(parameter: Parameter) -> str:
     if parameter.required:
         return "(required)"
-    return "(repeatable)" if parameter.repeats else f"(default: {parameter.default})" * (parameter.default is not None)
+    return (
+        "(repeatable)"
+        if parameter.repeats
+        else f"(default: {parameter.default})" * (parameter.default is not None)
+    )
 
 
 def split_job(command: str, arguments: Sequence[str]) -> tuple[str, Sequence[str]]:
     if arguments and not arguments[0].startswith("-"):
         return arguments[0], arguments[1:]
     if {"-h", "--help"} & set(arguments):
-        _parser(f"analytics {command} JOB", "JOB is a name that `analytics jobs` lists, or a class path.", {}).parse_args(["-h"])
+        _parser(
+            f"analytics {command} JOB", "JOB is a name that `analytics jobs` lists, or a class path.", {}
+        ).parse_args(["-h"])
     raise UsageError(f"Name the job first: analytics {command} JOB [INPUT…]. `analytics jobs` lists them.")
 
 
@@ -56,7 +65,9 @@ def _parser(program: str, description: str | None, parameters: Mapping[str, Para
     for name, parameter in parameters.items():
         if name not in (*OPTIONS, "param", "help"):
             _add_flag(own, parameter, _PARAMETER + name, _note(parameter))
-    own.add_argument("--param", action="append", metavar="NAME=VALUE", help="a parameter whose name an option has")
+    own.add_argument(
+        "--param", action="append", metavar="NAME=VALUE", help="a parameter whose name an option has"
+    )
     shared = parser.add_argument_group("options of every job")
     for name, option in OPTIONS.items():
         _add_flag(shared, option, name)
@@ -77,13 +88,19 @@ def parse_request(program: str, job: str, arguments: Sequence[str]) -> Request:
         near = suggest(flag, map(_flag, [*parameters, *OPTIONS]))
         raise UsageError(f'No option is called "{flag}".{near} See `{program} --help`.')
     options = vars(parsed)
-    params = {name.removeprefix(_PARAMETER): options.pop(name) for name in list(options) if name.startswith(_PARAMETER)}
+    params = {
+        name.removeprefix(_PARAMETER): options.pop(name)
+        for name in list(options)
+        if name.startswith(_PARAMETER)
+    }
     for setting in options.pop("param", []):
         name, equals, value = setting.partition("=")
         if not equals:
             raise UsageError(f'--param takes NAME=VALUE; got "{setting}".')
         name = name.replace("-", "_")
-        params[name] = [*params.get(name, []), value] if name in parameters and parameters[name].repeats else value
+        params[name] = (
+            [*params.get(name, []), value] if name in parameters and parameters[name].repeats else value
+        )
     typed = {name: _typed(parameters.get(name), value) for name, value in params.items()}
     return make_request(job, options.pop("inputs"), typed, options)
 

@@ -30,7 +30,9 @@ def _branches(node: Node, shown: set[int]) -> Iterator[str]:
 
 
 def jobs(arguments: Sequence[str]) -> None:
-    Parser("analytics jobs", description="List the built-in jobs and those in conf/jobs/.").parse_args(arguments)
+    Parser("analytics jobs", description="List the built-in jobs and those in conf/jobs/.").parse_args(
+        arguments
+    )
     names = sorted({path.stem for path in preset_files()})
     for name in names:
         try:

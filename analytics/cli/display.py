@@ -26,8 +26,15 @@ def progress_bar() -> Iterator[Progress | None]:
     from rich import progress
     from rich.console import Console
 
-    columns = (progress.SpinnerColumn(), "{task.description}", progress.BarColumn(), progress.TimeElapsedColumn())
-    with progress.Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+    columns = (
+        progress.SpinnerColumn(),
+        "{task.description}",
+        progress.BarColumn(),
+        progress.TimeElapsedColumn(),
+    )
+    with progress.Progress(
+        *columns, console=Console(stderr=True), transient=True, redirect_stdout=False
+    ) as bar:
         task = bar.add_task("Starting", total=None)
         yield lambda done, total: bar.update(
             task, description=f"{done} of {total} tasks", completed=done, total=total + 0.01
@@ -47,7 +54,10 @@ def print_rows(result: Result, format: str | None) -> None:
         shown = pl.concat([shown, next(frames).head(TABLE_ROWS - shown.height)])
     _print_table(nested_as_json(shown))
     if result.summary.rows > shown.height:
-        print(f"The first {shown.height} of {result.summary.rows:,} rows. Use -o or a pipe for all.", file=sys.stderr)
+        print(
+            f"The first {shown.height} of {result.summary.rows:,} rows. Use -o or a pipe for all.",
+            file=sys.stderr,
+        )
 
 
 def _print_table(frame: pl.DataFrame) -> None:
@@ -58,7 +68,9 @@ def _print_table(frame: pl.DataFrame) -> None:
 
     table = Table(box=box.SIMPLE_HEAD, show_edge=False)
     for name, dtype in frame.schema.items():
-        table.add_column(Text(_cell(name)), justify="right" if dtype.is_numeric() else "left", overflow="fold")
+        table.add_column(
+            Text(_cell(name)), justify="right" if dtype.is_numeric() else "left", overflow="fold"
+        )
     for row in frame.iter_rows():
         table.add_row(*(Text(_cell(value)) for value in row))
     Console().print(table)

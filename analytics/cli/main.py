@@ -29,7 +29,9 @@ def submitted_main() -> int:
 
 def _usage() -> str:
     lines = [f"  {f'{name} {takes}':<24}{does}" for name, (_, takes, does) in _COMMANDS.items()]
-    return "\n".join(["usage: analytics COMMAND", "", *lines, "", "`analytics run JOB --help` lists a job's options."])
+    return "\n".join(
+        ["usage: analytics COMMAND", "", *lines, "", "`analytics run JOB --help` lists a job's options."]
+    )
 
 
 def _dispatch(arguments: list[str]) -> None:
@@ -62,7 +64,9 @@ def _guarded(command: Callable[[], None]) -> int:
         # Python would flush standard output again as it exits.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         if not isinstance(error, BrokenPipeError):
-            print(f"Cannot write {error.filename or 'the result'}: {error.strerror or error}.", file=sys.stderr)
+            print(
+                f"Cannot write {error.filename or 'the result'}: {error.strerror or error}.", file=sys.stderr
+            )
             return 1
     finally:
         signal.signal(signal.SIGTERM, previous)

@@ -23,7 +23,9 @@ def run_submitted(arguments: Sequence[str]) -> None:
     entries = map(parse_entry, split_entries(live_wiring(None)))
     job = next((entry.path for entry in entries if entry.interface is None), None)
     if job is None:
-        raise UsageError(f"Name the job's module: spark-submit --conf '{WIRING_KEY}=modules.wordcount.WordCount' …")
+        raise UsageError(
+            f"Name the job's module: spark-submit --conf '{WIRING_KEY}=modules.wordcount.WordCount' …"
+        )
     _run(parse_request("spark-submit main.py", job, arguments))
 
 

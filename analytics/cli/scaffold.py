@@ -20,7 +20,9 @@ def new(arguments: Sequence[str]) -> None:
     folder = Path(parser.parse_args(arguments).name)
     module = folder.name.replace("-", "_").lower()
     if not re.fullmatch(r"[a-z]\w*", module, re.ASCII) or keyword.iskeyword(module):
-        raise UsageError(f'"{folder.name}" cannot name a Python module. Use letters, digits, - and _, a letter first.')
+        raise UsageError(
+            f'"{folder.name}" cannot name a Python module. Use letters, digits, - and _, a letter first.'
+        )
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise UsageError(f"{folder} already exists. Choose another name, or remove it.")
     if (spec := find_spec(module)) and spec.origin:
@@ -32,4 +34,6 @@ def new(arguments: Sequence[str]) -> None:
         target.parent.mkdir(parents=True, exist_ok=True)
         target.write_text(Template(source.read_text("utf-8")).substitute(names), "utf-8")
     pytest = Path(sys.executable).with_name("python")
-    print(f"Wrote {folder}. In it, try:\n  analytics run {folder.name}\n  {pytest} -m pytest", file=sys.stderr)
+    print(
+        f"Wrote {folder}. In it, try:\n  analytics run {folder.name}\n  {pytest} -m pytest", file=sys.stderr
+    )

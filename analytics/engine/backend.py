@@ -48,7 +48,10 @@ class SparkBackend(Backend):
         self._progress = progress
         self._ship = shipper(context, wiring)
         self._group = f"analytics-{uuid.uuid4().hex}"
-        properties = {WIRING_KEY: wiring, "spark.scheduler.pool": context.getLocalProperty("spark.scheduler.pool")}
+        properties = {
+            WIRING_KEY: wiring,
+            "spark.scheduler.pool": context.getLocalProperty("spark.scheduler.pool"),
+        }
 
         def label_jobs() -> None:
             context.setJobGroup(self._group, wiring[:500], interruptOnCancel=True)

@@ -53,13 +53,19 @@ def _top_of(name: str, file: str) -> Path | None:
 
 def _main_file() -> Path | None:
     file = getattr(sys.modules["__main__"], "__file__", None)
-    return Path(file).absolute() if file and not file.startswith(_INSTALLED) and Path(file).is_file() else None
+    return (
+        Path(file).absolute() if file and not file.startswith(_INSTALLED) and Path(file).is_file() else None
+    )
 
 
 def files_of(top: Path) -> Iterator[Path]:
     for path in sorted(top.rglob("*")) if top.is_dir() else [top]:
         hidden = any(part.startswith((".", "__pycache__")) for part in path.relative_to(top).parts)
-        if not hidden and path.is_file() and (path.suffix in (".py", ".so") or path.stat().st_size <= MAX_DATA_FILE_BYTES):
+        if (
+            not hidden
+            and path.is_file()
+            and (path.suffix in (".py", ".so") or path.stat().st_size <= MAX_DATA_FILE_BYTES)
+        ):
             yield path
 
 
@@ -103,7 +109,9 @@ def _digest(top: Path) -> str:
     total = hashlib.sha256(top.name.encode())
     for path in files_of(top):
         status = path.stat()
-        total.update(path.read_bytes() if path.suffix == ".py" else f"{status.st_size} {status.st_mtime_ns}".encode())
+        total.update(
+            path.read_bytes() if path.suffix == ".py" else f"{status.st_size} {status.st_mtime_ns}".encode()
+        )
     return total.hexdigest()
 
 

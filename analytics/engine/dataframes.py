@@ -9,6 +9,9 @@ import pyarrow as pa
 from pyspark import RDD
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
+from pyspark.sql.types import BinaryType, StructField, StructType
+from pyspark.sql.udf import UserDefinedFunction
+from pyspark.util import PythonEvalType
 
 from analytics.contracts.stores import LINE
 from analytics.errors import UsageError
@@ -18,10 +21,21 @@ from analytics.values.schemas import conform, public
 
 Ship = Callable[[Any], Any]
 
+_PACKED = StructType([StructField("arrow", BinaryType())])
+
+
+def _map_in_arrow(frame: DataFrame, function: Callable[[Any], Any], schema: StructType) -> DataFrame:
+    """`DataFrame.mapInArrow`, without its demand for pandas, which it never uses."""
+    udf = UserDefinedFunction(function, schema, evalType=PythonEvalType.SQL_MAP_ARROW_ITER_UDF)
+    call = udf(*(frame[f"`{name.replace('`', '``')}`"] for name in frame.columns))
+    return DataFrame(frame._jdf.mapInArrow(call._jc, False, None), frame.sparkSession)
+
 
 def shares_of(frame: DataFrame, name: str, ship: Ship) -> RDD[Any]:
     if len(set(frame.columns)) < len(frame.columns):
-        raise UsageError(f"The DataFrame has two columns of one name: {', '.join(frame.columns)}. Rename one.")
+        raise UsageError(
+            f"The DataFrame has two columns of one name: {', '.join(frame.columns)}. Rename one."
+        )
     # `spark.read.text` calls its one column `value`.
     is_text = frame.dtypes in ([("value", "string")], [(LINE, "string")])
     frame = frame.toDF(LINE) if is_text else frame
@@ -38,7 +52,7 @@ def shares_of(frame: DataFrame, name: str, ship: Ship) -> RDD[Any]:
             yield pa.record_batch({"arrow": [buffer.getvalue().to_pybytes()]})
 
     no_rows = encode(pl.DataFrame(to_arrow_schema(frame.schema).empty_table()))
-    packed = frame.mapInArrow(pack, "arrow binary").rdd
+    packed = _map_in_arrow(frame, pack, _PACKED).rdd
     if not packed.getNumPartitions():
         packed = frame.sparkSession.sparkContext.parallelize([], 1)
     return packed.mapPartitionsWithIndex(ship(partial(_shares, name, is_text, no_rows)))
@@ -88,4 +102,4 @@ def frame_of(spark: SparkSession, blocks: RDD[Any], schema: pl.Schema, ship: Shi
             for stream in batch.column(0):
                 yield from pa.ipc.open_stream(stream.as_buffer())
 
-    return spark.createDataFrame(rows, "arrow binary").mapInArrow(unpack, spark_schema)
+    return _map_in_arrow(spark.createDataFrame(rows, _PACKED), unpack, spark_schema)

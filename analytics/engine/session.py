@@ -44,7 +44,9 @@ _lock = threading.Lock()
 log_path: str | None = None
 
 
-def spark_context(spark: Any, master: str | None, conf: Mapping[str, str], *, one_run: bool = False) -> SparkContext:
+def spark_context(
+    spark: Any, master: str | None, conf: Mapping[str, str], *, one_run: bool = False
+) -> SparkContext:
     with _lock:
         context = spark.sparkContext if spark else SparkContext._active_spark_context
         if context is None:
@@ -71,20 +73,31 @@ def _start(master: str | None, settings: Mapping[str, str], one_run: bool) -> Sp
                 conf.setIfMissing(key, value)
         else:
             chosen.setdefault("spark.master", "local[*]")
-            local = _LOCAL | (_ONE_RUN if one_run else {}) if chosen["spark.master"].startswith("local") else {}
+            local = (
+                _LOCAL | (_ONE_RUN if one_run else {}) if chosen["spark.master"].startswith("local") else {}
+            )
             chosen = {key: value for key, value in (_DEFAULTS | local | chosen).items() if key != WIRING_KEY}
             if SparkContext._gateway is None:
-                SparkContext._ensure_initialized(gateway=_launch(SparkConf(loadDefaults=False).setAll(list(chosen.items()))))
+                SparkContext._ensure_initialized(
+                    gateway=_launch(SparkConf(loadDefaults=False).setAll(list(chosen.items())))
+                )
             conf = SparkConf().setAll(list(chosen.items()))
             if conf.contains(WIRING_KEY):
-                raise UsageError(f"spark-defaults.conf sets {WIRING_KEY}. Use spark-submit, --conf or --wiring for it.")
+                raise UsageError(
+                    f"spark-defaults.conf sets {WIRING_KEY}. Use spark-submit, --conf or --wiring for it."
+                )
         return SparkContext(conf=conf)
     except (Py4JError, PySparkException) as error:
         logged = Path(log_path).read_text(errors="replace").splitlines() if log_path else []
-        reasons = [*str(error).splitlines()[1:2], *(line for line in logged if "Error" in line or "Exception" in line)]
+        reasons = [
+            *str(error).splitlines()[1:2],
+            *(line for line in logged if "Error" in line or "Exception" in line),
+        ]
         reason = next(iter(reasons), str(error)).lstrip(": ")
         kind = UsageError if master or settings else AnalyticsError
-        raise kind(f"Spark did not start: {reason}\nCheck --master and --conf. Its log is {log_path}.") from None
+        raise kind(
+            f"Spark did not start: {reason}\nCheck --master and --conf. Its log is {log_path}."
+        ) from None
     finally:
         # PySpark's own handler calls into the JVM from within whatever call it interrupts.
         if threading.current_thread() is threading.main_thread() and interrupt is not None:
@@ -105,13 +118,21 @@ def _launch(conf: SparkConf) -> Any:
         old.unlink(missing_ok=True)
     log_path = str(folder / f"spark-{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}.log")
     with Path(log_path).open("wb") as log:
-        gateway = launch_gateway(conf, {"stdout": log, "stderr": log})
-    atexit.register(_end, gateway.proc)
+        gateway = launch_gateway(conf, {"stdout": log, "stderr": log})  # type: ignore[no-untyped-call]
+    atexit.register(_end, gateway)
     return gateway
 
 
-def _end(jvm: "subprocess.Popen[bytes]") -> None:
+def _end(gateway: Any) -> None:
     """Ask the JVM to run its shutdown hooks, and see it gone before this process ends."""
+    # PySpark's threads would print a traceback as their connections drop. `stop()` takes a second longer.
+    gateway._gateway_client.is_connected = False
+    server: Any = getattr(SparkContext._active_spark_context, "_accumulatorServer", None)
+    if server:
+        server.handle_error = lambda *details: None
+        if isinstance(server.server_address, str):
+            Path(server.server_address).unlink(missing_ok=True)
+    jvm = gateway.proc
     jvm.terminate()
     try:
         jvm.wait(10)

@@ -24,7 +24,7 @@ _archives_lock = threading.Lock()
 
 
 def is_local(context: SparkContext) -> bool:
-    return context.master.partition("[")[0] == "local"
+    return str(context.master).partition("[")[0] == "local"
 
 
 class _ClassPickler(cloudpickle.Pickler):  # type: ignore[misc]
@@ -69,12 +69,20 @@ def _send_archive(context: SparkContext, digests: dict[Path, str]) -> str:
     return name
 
 
-def shipper(context: SparkContext, wiring: str) -> Callable[[Any], Callable[[int, Iterable[Any]], Iterator[Any]]]:
+def shipper(
+    context: SparkContext, wiring: str
+) -> Callable[[Any], Callable[[int, Iterable[Any]], Iterator[Any]]]:
     """Return a function that wraps a task's body, so that it runs on a worker that has none of this code yet."""
     digests = {top: digest(top) for top in own_code()}
     archive = None if is_local(context) else _send_archive(context, digests)
-    paths = [] if archive else [str(Path(path).absolute()) for path in [*(top.parent for top in digests), *sys.path]]
-    revisions = {top.name.partition(".")[0]: value for top, value in digests.items() if top.name != "analytics"}
+    paths = (
+        []
+        if archive
+        else [str(Path(path).absolute()) for path in [*(str(top.parent) for top in digests), *sys.path]]
+    )
+    revisions = {
+        top.name.partition(".")[0]: value for top, value in digests.items() if top.name != "analytics"
+    }
     classes = _pack_classes(wiring)
 
     def ship(body: Any) -> Callable[[int, Iterable[Any]], Iterator[Any]]:

@@ -19,7 +19,9 @@ _KINDS = {kind.__name__: kind for kind in (SchemaOutgrownError, JobCodeError, Us
 _ENVELOPE = re.compile(r"analytics-error:([\w+/=]+);")
 
 
-def run_task(classes: Mapping[str, type], body: TaskBody | None, index: int, items: Iterable[Any]) -> Iterator[Any]:
+def run_task(
+    classes: Mapping[str, type], body: TaskBody | None, index: int, items: Iterable[Any]
+) -> Iterator[Any]:
     adopt(classes)
     for cls in classes.values():
         if cls.__module__ == "__main__" and "." not in cls.__qualname__:
@@ -55,11 +57,13 @@ def error_from(spark_message: str, log: str | None) -> AnalyticsError:
         return AnalyticsError(f"An executor's disk is full. Free some space, or set spark.local.dir. {where}")
     if missing := re.search(r"No module named '(\w+)", spark_message):
         return AnalyticsError(
-            f'The executors\' Python has no "{missing[1]}". Install wired-analytics and the job\'s libraries '
+            f"The executors' Python has no \"{missing[1]}\". Install wired-analytics and the job's libraries "
             "there, or point PYSPARK_PYTHON at a Python that has them."
         )
     if "exited unexpectedly" in spark_message:
         return AnalyticsError(f"A Python worker died; if it ran out of memory, lower --memory. {where}")
     head = spark_message.partition("\nDriver stacktrace")[0]
-    lines = [line for line in head.splitlines()[1:] or [head] if line.strip() and not line.startswith(("\t", " "))]
+    lines = [
+        line for line in head.splitlines()[1:] or [head] if line.strip() and not line.startswith(("\t", " "))
+    ]
     return AnalyticsError("Spark failed the run" + "\n".join(lines[:4])[:2000] + f"\n{where}")

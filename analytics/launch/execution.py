@@ -11,8 +11,8 @@ from typing import Any
 import polars as pl
 
 from analytics.contracts.stores import Batch, SchemaOutgrownError, Sizing, Source
-from analytics.errors import UsageError
 from analytics.engine.code import code_digest
+from analytics.errors import UsageError
 from analytics.launch.inputs import Records, deal, name_inputs, task_count, weight_bytes
 from analytics.launch.plan import Plan
 from analytics.launch.result import Result
@@ -59,7 +59,9 @@ def execute(
                 runner, outcome = _attempt(plan, backend, inputs, sources, bool(sink), ticket)
             except SchemaOutgrownError:
                 _revise(plan, backend, sources)
-                summary.notes.append("A column's type changed late in the input, so the input was read again.")
+                summary.notes.append(
+                    "A column's type changed late in the input, so the input was read again."
+                )
                 runner, outcome = _attempt(plan, backend, inputs, sources, bool(sink), ticket)
         if sink:
             runner.release()
@@ -78,19 +80,25 @@ def _try_on_no_rows(plan: Plan, driver: Task, name: str, sample: Batch | None) -
     if sample is None:
         return
     if plan.work.lookup:
-        sample = replace(sample, frame=pl.LazyFrame(schema=driver.lookup.check(sample.frame.collect_schema())))
+        sample = replace(
+            sample, frame=pl.LazyFrame(schema=driver.lookup.check(sample.frame.collect_schema()))
+        )
     batches, shape = [sample], plan.work.shape
     for position in range(plan.dry_steps + (plan.dry_steps == len(driver.steps))):
         frames = driver.map(position, iter(batches), name)
         is_shaping = position == len(driver.steps)
         if (shape.order_by or shape.top) if is_shaping else program.shuffles(driver.steps[position]):
             exchange = driver.exchange(position)
-            blocks = [Block.of(frame, folded=folded) for frame, folded in exchange.send(frames, driver.report.table)]
+            blocks = [
+                Block.of(frame, folded=folded) for frame, folded in exchange.send(frames, driver.report.table)
+            ]
             frames = exchange.receive(Pile(0, blocks), is_first=True)
         batches = list(map(Batch.of, frames))
 
 
-def _distribute(plan: Plan, backend: Backend, inputs: Mapping[str, Any], sources: Mapping[str, Source]) -> tuple[Any, int]:
+def _distribute(
+    plan: Plan, backend: Backend, inputs: Mapping[str, Any], sources: Mapping[str, Source]
+) -> tuple[Any, int]:
     """Return the shares of every input, and how many buckets a shuffle of them should have."""
     options, datasets, total_bytes = plan.request.options, [], 0
     cores = options.partitions or backend.cores
@@ -109,7 +117,12 @@ def _distribute(plan: Plan, backend: Backend, inputs: Mapping[str, Any], sources
 
 
 def _attempt(
-    plan: Plan, backend: Backend, inputs: Mapping[str, Any], sources: Mapping[str, Source], writes: bool, ticket: Any
+    plan: Plan,
+    backend: Backend,
+    inputs: Mapping[str, Any],
+    sources: Mapping[str, Source],
+    writes: bool,
+    ticket: Any,
 ) -> tuple[Runner, Any]:
     runner = Runner(plan, backend, *_distribute(plan, backend, inputs, sources))
     runner.run_steps()
@@ -131,7 +144,9 @@ def _fingerprint(plan: Plan, sources: Mapping[str, Source]) -> str | None:
         return None
     parts = [source.fingerprint() for source in sources.values()] + [code_digest(work.wiring)]
     if work.lookup:
-        lookup = catalog.open_source([work.lookup], replace(work.read, input_format=None), Report().bad_records)
+        lookup = catalog.open_source(
+            [work.lookup], replace(work.read, input_format=None), Report().bad_records
+        )
         parts.append(lookup.fingerprint())
         getattr(lookup, "close", str)()
     if None in parts:

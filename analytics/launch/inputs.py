@@ -29,10 +29,16 @@ class Records:
         records = [record for partition in self.partitions for record in partition]
         is_text = not records or not all(isinstance(record, dict) for record in records)
         if is_text:
-            frame = exact_series(records).alias(LINE).to_frame() if records else pl.DataFrame(schema={LINE: pl.String})
+            frame = (
+                exact_series(records).alias(LINE).to_frame()
+                if records
+                else pl.DataFrame(schema={LINE: pl.String})
+            )
         else:
             columns = dict.fromkeys(column for record in records for column in record)
-            frame = pl.DataFrame({column: exact_series([row.get(column) for row in records]) for column in columns})
+            frame = pl.DataFrame(
+                {column: exact_series([row.get(column) for row in records]) for column in columns}
+            )
         tasks, start = [], 0
         for partition in self.partitions or [[]]:
             tasks.append([Share(name, arrow=encode(frame.slice(start, len(partition))), is_text=is_text)])

@@ -22,7 +22,10 @@ def _known_encoding(name: str) -> str:
 
 def _settings(given: Any) -> Any:
     if isinstance(given, Mapping):
-        return [f"{key}={str(value).lower() if isinstance(value, bool) else value}" for key, value in given.items()]
+        return [
+            f"{key}={str(value).lower() if isinstance(value, bool) else value}"
+            for key, value in given.items()
+        ]
     if not all("=" in str(setting) for setting in given):
         raise ValueError("should read KEY=VALUE")
     return given
@@ -38,7 +41,9 @@ _AS_TEXT = BeforeValidator(_text)
 @dataclass(frozen=True)
 class Options:
     output: Annotated[
-        str | None, _AS_TEXT, "x.csv, x.jsonl, x.parquet or x.xlsx for one file; dir/ for part files; a table's URL"
+        str | None,
+        _AS_TEXT,
+        "x.csv, x.jsonl, x.parquet or x.xlsx for one file; dir/ for part files; a table's URL",
     ] = None
     format: Annotated[
         Literal["table", "csv", "jsonl", "parquet"] | None, "the format of standard output or of part files"
@@ -59,16 +64,30 @@ class Options:
     wiring: Annotated[Sequence[str], "override the job's bindings"] = ()
     master: Annotated[str | None, "where Spark runs; local[*] by default"] = None
     conf: Annotated[Sequence[str], BeforeValidator(_settings), "a Spark setting, as KEY=VALUE"] = ()
-    input_format: Annotated[str | None, "text, csv, tsv, jsonl, parquet or access-log; by default the extension's"] = None
-    encoding: Annotated[str | None, AfterValidator(_known_encoding), "of text inputs; utf-8 by default"] = None
+    input_format: Annotated[
+        str | None, "text, csv, tsv, jsonl, parquet or access-log; by default the extension's"
+    ] = None
+    encoding: Annotated[str | None, AfterValidator(_known_encoding), "of text inputs; utf-8 by default"] = (
+        None
+    )
     delimiter: Annotated[str | None, "the separator of CSV fields; detected by default"] = None
-    header_row: Annotated[int | None, Field(ge=0), "the line of a CSV file's header, from 1; 0 for none"] = None
+    header_row: Annotated[int | None, Field(ge=0), "the line of a CSV file's header, from 1; 0 for none"] = (
+        None
+    )
     date_order: Annotated[Literal["day-first", "month-first"] | None, "how to read 03/04/2024"] = None
     decimal_mark: Annotated[Literal[".", ","] | None, "how to read 1,234"] = None
-    bad_records: Annotated[Literal["fail", "skip"] | None, "what to do with a record that cannot be read"] = None
-    split_size: Annotated[ByteSize, Field(ge=1), "bytes of input in a split; 64MB by default"] = ByteSize(64_000_000)
-    memory: Annotated[ByteSize, Field(ge=16), "a task's budget for aggregation; 256MB by default"] = ByteSize(256_000_000)
-    partitions: Annotated[int | None, Field(ge=1), "tasks in each stage; by default from the cores and the input"] = None
+    bad_records: Annotated[Literal["fail", "skip"] | None, "what to do with a record that cannot be read"] = (
+        None
+    )
+    split_size: Annotated[ByteSize, Field(ge=1), "bytes of input in a split; 64MB by default"] = ByteSize(
+        64_000_000
+    )
+    memory: Annotated[ByteSize, Field(ge=16), "a task's budget for aggregation; 256MB by default"] = ByteSize(
+        256_000_000
+    )
+    partitions: Annotated[
+        int | None, Field(ge=1), "tasks in each stage; by default from the cores and the input"
+    ] = None
 
     @property
     def spark_conf(self) -> dict[str, str]:
@@ -83,7 +102,9 @@ def convert_options(given: Mapping[str, Any], problems: list[str]) -> dict[str, 
     for key, value in given.items():
         name = key.replace("-", "_")
         if name not in OPTIONS:
-            problems.append(f'no option is called "{key}".{suggest(name, [*OPTIONS, "params", "inputs", "job"])}')
+            problems.append(
+                f'no option is called "{key}".{suggest(name, [*OPTIONS, "params", "inputs", "job"])}'
+            )
         elif value is not None:
             try:
                 converted[name] = OPTIONS[name].convert(value)
@@ -94,10 +115,15 @@ def convert_options(given: Mapping[str, Any], problems: list[str]) -> dict[str, 
 
 def clashes(options: Options) -> list[str]:
     """Return a problem for each option that makes no sense beside the others."""
-    for_output = options.overwrite or options.mode or options.output_key or options.partition_by or options.if_changed
+    for_output = (
+        options.overwrite or options.mode or options.output_key or options.partition_by or options.if_changed
+    )
     rules = [
         (options.per and options.top is None, "--per cuts each group to --top rows. Add --top N."),
-        (bool(options.lookup) != bool(options.on), "--lookup and --on go together: --lookup FILE --on 'code=id'."),
+        (
+            bool(options.lookup) != bool(options.on),
+            "--lookup and --on go together: --lookup FILE --on 'code=id'.",
+        ),
         (options.output and options.format == "table", "--format table is for the terminal. Leave out -o."),
         (
             for_output and not options.output,

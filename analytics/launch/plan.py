@@ -49,7 +49,9 @@ def make_plan(request: Request, configured_wiring: str, bound: Mapping[type, Any
         container = open_container(modules, work, Report(), bound)
     if container.binder.problems or len(modules) < len(entries):
         # Without a sound job module, every part would be reported as missing.
-        refuse_problems("The wiring", problems + container.binder.problems if not container.binder.owners else [])
+        refuse_problems(
+            "The wiring", problems + container.binder.problems if not container.binder.owners else []
+        )
     steps = program.steps_of(container)
     problems += program.step_problems(steps)
     flat = [step for step in program.flatten(steps) if isinstance(step, Step)]
@@ -78,12 +80,18 @@ def make_plan(request: Request, configured_wiring: str, bound: Mapping[type, Any
         on=tuple(options.on),
         shape=_shape(options, steps, ranked),
     )
-    columnar = all(issubclass(cls, BatchMapper | BatchReducer | BuiltinAggregator) for own in classes for cls in own)
-    return Plan(request, work, steps, root, [*dry, False].index(False), columnar, container.binds(Source), notes)
+    columnar = all(
+        issubclass(cls, BatchMapper | BatchReducer | BuiltinAggregator) for own in classes for cls in own
+    )
+    return Plan(
+        request, work, steps, root, [*dry, False].index(False), columnar, container.binds(Source), notes
+    )
 
 
 def _step_node(graph: Graph, number: int, step: Step) -> Node:
-    node = Node(f"step {number}" + (f", by {', '.join(program.keys_of(step)) or 'nothing'}" * program.shuffles(step)))
+    node = Node(
+        f"step {number}" + (f", by {', '.join(program.keys_of(step)) or 'nothing'}" * program.shuffles(step))
+    )
     for role, name, part in program.parts_of(step):
         label = f"{role} {name}".strip()
         if isinstance(part, type):

@@ -49,7 +49,9 @@ def resolve_job(job: Job) -> tuple[Entry, Preset]:
     return replace(entry, arguments=entry.arguments | _literals(entry, preset.params)), preset
 
 
-def make_request(job: Job, inputs: Any, params: Mapping[str, Any] | None, options: Mapping[str, Any]) -> Request:
+def make_request(
+    job: Job, inputs: Any, params: Mapping[str, Any] | None, options: Mapping[str, Any]
+) -> Request:
     entry, preset = resolve_job(job)
     problems: list[str] = []
     preset_wiring = preset.options.pop("wiring", ())
@@ -57,7 +59,9 @@ def make_request(job: Job, inputs: Any, params: Mapping[str, Any] | None, option
     refuse_problems("The request", problems or clashes(chosen))
     given = {name.replace("-", "_"): value for name, value in (params or {}).items()}
     no_inputs = inputs is None or (isinstance(inputs, list | tuple) and not inputs)
-    return Request(entry, preset.inputs if no_inputs else inputs, _literals(entry, given), chosen, preset_wiring)
+    return Request(
+        entry, preset.inputs if no_inputs else inputs, _literals(entry, given), chosen, preset_wiring
+    )
 
 
 def _literals(job: Entry, params: dict[str, Any]) -> dict[str, Any]:

@@ -103,7 +103,9 @@ class Runner:
             reports = self.backend.collect(self._close(is_last=True, writes=True, ticket=ticket))
             self._take(reports)
             own = self._own(reports)
-            if all(schema == self.schema for report in own for schema, has_rows in report.schemas if has_rows):
+            if all(
+                schema == self.schema for report in own for schema, has_rows in report.schemas if has_rows
+            ):
                 self.reports += reports
                 return [receipt for report in own for receipt in report.receipts]
         self.keep(is_last=True)
@@ -119,7 +121,9 @@ class Runner:
             types = [made for report in peers for made in report.key_types]
             check_key_types(types, has_long_integers=any(report.has_long_keys for report in peers))
         schemas = [noted for report in self._own(reports) for noted in report.schemas]
-        self.schema = common_schema([schema for schema, has_rows in schemas if has_rows] or [s for s, _ in schemas])
+        self.schema = common_schema(
+            [schema for schema, has_rows in schemas if has_rows] or [s for s, _ in schemas]
+        )
         if not self.schema:
             self.schema = pl.Schema(dict.fromkeys(self._likely_columns(), pl.Null))
         self.rows = sum(report.rows for report in self._own(reports))

@@ -65,7 +65,11 @@ class Summary:
         if self.bytes_shuffled:
             lines.append(f"Shuffled {_size(self.bytes_shuffled)}.")
         if self.bad_record_count:
-            saved = f"; {len(self.bad_records):,} saved in {self.bad_records_file}" if self.bad_records_file else ""
+            saved = (
+                f"; {len(self.bad_records):,} saved in {self.bad_records_file}"
+                if self.bad_records_file
+                else ""
+            )
             lines.append(f"Skipped {self.bad_record_count:,} bad records{saved}. The first:")
             lines += [f"  {bad.file}, {bad.place}: {bad.reason}" for bad in self.bad_records[:_SHOWN_PLACES]]
         return "\n".join([*lines, *self.notes])

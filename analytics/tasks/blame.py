@@ -1,5 +1,6 @@
 """Turns an exception in a job's code into a message with the user's frames and the record."""
 
+import re
 import sysconfig
 import traceback
 from collections.abc import Callable, Iterator
@@ -12,6 +13,8 @@ from analytics.errors import AnalyticsError
 
 _OURS = str(Path(__file__).resolve().parents[1]) + "/"
 _LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
+#: Polars appends its query to any error that passes through it.
+_POLARS_PLAN = re.compile(r"\n\n(?:Resolved plan until failure|This error occurred in)")
 
 
 class JobCodeError(AnalyticsError):
@@ -23,7 +26,8 @@ def blame(who: str, where: Callable[[], str] = str) -> Iterator[None]:
     """`where` is called only on failure, for lines that say which record was in hand."""
     try:
         yield
-    except AnalyticsError:
+    except AnalyticsError as error:
+        error.args = (_POLARS_PLAN.split(str(error))[0],)
         raise
     except (Exception, pl.exceptions.PanicException) as error:
         lines = [f"{who} failed: {_headline(error)}", where(), _frames(error)]
@@ -33,12 +37,14 @@ def blame(who: str, where: Callable[[], str] = str) -> Iterator[None]:
 
 
 def _headline(error: BaseException) -> str:
-    message = str(error).partition("\n\nResolved plan until failure")[0]
+    message = _POLARS_PLAN.split(str(error))[0]
     return f"{type(error).__name__}: {message[:2000]}"
 
 
 def _frames(error: BaseException) -> str:
-    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith(_OURS)]
+    frames = [
+        frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith(_OURS)
+    ]
     plumbing = ("/injector/", "/polars/", "/contextlib.py", "/pyspark")
     theirs = [frame for frame in frames if not frame.filename.startswith(_LIBRARIES)]
     shown = theirs or [frame for frame in frames if not any(part in frame.filename for part in plumbing)]

@@ -55,7 +55,9 @@ class Aggregation(Exchange):
         self.keys = keys
         self.folding = Folding(keys, aggregators)
         self.memory_bytes = memory_bytes
-        self._who = " or ".join(dict.fromkeys(type(aggregator).__name__ for aggregator in aggregators.values()))
+        self._who = " or ".join(
+            dict.fromkeys(type(aggregator).__name__ for aggregator in aggregators.values())
+        )
 
     def columns(self, schema: pl.Schema) -> list[str]:
         fields = [*self.keys]
@@ -68,7 +70,9 @@ class Aggregation(Exchange):
 
     def send(self, frames: Iterator[pl.DataFrame], statistics: TableStatistics) -> Iterator[Flush]:
         with blame(self._who):
-            inputs = (self.folding.inputs(frame) for frame in frames if frame.height or pl.Null not in frame.dtypes)
+            inputs = (
+                self.folding.inputs(frame) for frame in frames if frame.height or pl.Null not in frame.dtypes
+            )
             yield from _through_table(inputs, self.folding, self.memory_bytes, statistics)
 
     def receive(self, pile: Pile, is_first: bool) -> Iterator[pl.DataFrame]:
@@ -123,7 +127,9 @@ class Reduction(Exchange):
         waiting: list[pl.DataFrame] = []
         waiting_bytes = 0
         for frame in frames:
-            if waiting and (waiting_bytes >= min(GULP_BYTES, self.memory_bytes) or frame.schema != waiting[0].schema):
+            if waiting and (
+                waiting_bytes >= min(GULP_BYTES, self.memory_bytes) or frame.schema != waiting[0].schema
+            ):
                 yield Flush(pl.concat(waiting), folded=False)
                 waiting, waiting_bytes = [], 0
             waiting.append(frame)
@@ -181,7 +187,7 @@ class Reduction(Exchange):
             yield from self._reduce(self.reducer, pile, who)
             return
         with blame(f"{who}.reduce_batch"):
-            if pile.blocks and not pile.size_bytes:
+            if pile.blocks and not pile.rows:
                 empty = self._with_order(pile.blocks[0].load()).drop(self._order)
                 streams: Iterable[Iterator[pl.DataFrame]] = [iter([empty])]
             else:
@@ -198,7 +204,9 @@ class Reduction(Exchange):
                 values, bounds = python_values(frame[VALUE]), [*starts.to_list(), frame.height]
                 if bounds[0]:
                     yield current, values[: bounds[0]]
-                for key, start, end in zip(python_keys(frame[starts], self.keys), bounds, bounds[1:], strict=False):
+                for key, start, end in zip(
+                    python_keys(frame[starts], self.keys), bounds, bounds[1:], strict=False
+                ):
                     current = (current[0] + 1, key)
                     yield current, values[start:end]
 
@@ -220,6 +228,10 @@ class Reduction(Exchange):
         if len(self.keys) == 1:
             return frame.rename({KEY: self.keys[0]})
         key = thawed(frame[KEY])
-        if isinstance(key.dtype, pl.Struct) and key.dtype != PICKLED and len(key.dtype.fields) == len(self.keys):
+        if (
+            isinstance(key.dtype, pl.Struct)
+            and key.dtype != PICKLED
+            and len(key.dtype.fields) == len(self.keys)
+        ):
             return key.struct.rename_fields(self.keys).struct.unnest().with_columns(frame[VALUE])
         return frame

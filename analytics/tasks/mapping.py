@@ -32,12 +32,12 @@ class Cursor:
         self.finished = False
 
     def _lists(self) -> Iterator[Iterator[Any]]:
-        for self._batch in self._batches:
-            frame = self._batch.frame.drop(FILE, strict=False) if self._batch.file else self._batch.frame
-            self._offset, self._records = 0, []
+        for batch in self._batches:
+            frame = batch.frame.drop(FILE, strict=False) if batch.file else batch.frame
+            self._batch, self._offset, self._records = batch, 0, []
             for rows in slices(frame.collect(engine="streaming"), _SLICE_BYTES):
                 self._offset += len(self._records)
-                self._records = python_values(rows.to_series()) if self._batch.is_text else python_rows(rows)
+                self._records = python_values(rows.to_series()) if batch.is_text else python_rows(rows)
                 self._unread = iter(self._records)
                 yield self._unread
         self.finished = True
@@ -54,7 +54,9 @@ class Cursor:
         return (f"  input:  {origin}\n" if origin else "") + f"  record: {shorten(self._records[index])}"
 
 
-def map_records(mapper: Mapper, batches: Iterator[Batch], keys: Sequence[str] | None) -> Iterator[pl.DataFrame]:
+def map_records(
+    mapper: Mapper, batches: Iterator[Batch], keys: Sequence[str] | None
+) -> Iterator[pl.DataFrame]:
     who, cursor = type(mapper).__name__, Cursor(batches)
     with blame(f"{who}.map", cursor.where):
         yield from gather(chain.from_iterable(map(mapper.map, cursor.records())), keys, who)

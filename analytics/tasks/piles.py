@@ -33,7 +33,9 @@ def slices(frame: pl.DataFrame, most_bytes: int = GULP_BYTES) -> Iterator[pl.Dat
     return frame.iter_slices(-(-frame.height // parts)) if parts > 1 and frame.height else iter([frame])
 
 
-def scatter(frame: pl.DataFrame, keys: Sequence[str], count: int, seed: int = 0) -> Iterator[tuple[int, pl.DataFrame]]:
+def scatter(
+    frame: pl.DataFrame, keys: Sequence[str], count: int, seed: int = 0
+) -> Iterator[tuple[int, pl.DataFrame]]:
     """Yield the rows by bucket, each bucket's in their order."""
     for part in slices(frame):
         if count == 1 or not keys or part.is_empty():
@@ -54,12 +56,13 @@ class Block(NamedTuple):
     #: The sending task and its count of blocks so far, which together restore the input's order.
     order: tuple[int, int]
     folded: bool
+    rows: int
     size_bytes: int
     data: bytes | Spilled
 
     @classmethod
     def of(cls, frame: pl.DataFrame, order: tuple[int, int] = (0, 0), *, folded: bool = False) -> Self:
-        return cls(order, folded, size_bytes(frame), encode(frame))
+        return cls(order, folded, frame.height, size_bytes(frame), encode(frame))
 
     def load(self) -> pl.DataFrame:
         if isinstance(self.data, bytes):
@@ -72,7 +75,9 @@ class Block(NamedTuple):
 class Pile:
     """Blocks, in memory up to a budget and on the executor's disk past it."""
 
-    def __init__(self, budget_bytes: int, blocks: Iterable[Block] = (), reports: Iterable[Report] = ()) -> None:
+    def __init__(
+        self, budget_bytes: int, blocks: Iterable[Block] = (), reports: Iterable[Report] = ()
+    ) -> None:
         self.budget_bytes = budget_bytes
         self.blocks = list(blocks)
         self.reports = list(reports)
@@ -82,6 +87,10 @@ class Pile:
     @property
     def size_bytes(self) -> int:
         return sum(block.size_bytes for block in self.blocks)
+
+    @property
+    def rows(self) -> int:
+        return sum(block.rows for block in self.blocks)
 
     def merge(self, other: "Pile") -> "Pile":
         """The function that `reduceByKey` applies."""
@@ -136,7 +145,9 @@ class Pile:
         finally:
             self.discard()
 
-    def pieces(self, keys: Sequence[str], most_bytes: int, exact: Iterable[str], depth: int = 1) -> Iterator["Pile"]:
+    def pieces(
+        self, keys: Sequence[str], most_bytes: int, exact: Iterable[str], depth: int = 1
+    ) -> Iterator["Pile"]:
         """Yield piles that share no key, each of at most this size unless a few keys fill it."""
         if self.size_bytes <= most_bytes or not keys:
             yield self

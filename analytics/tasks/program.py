@@ -34,7 +34,9 @@ def steps_of(container: Container) -> Steps:
     mapper, finisher = latest(Mapper, BatchMapper), latest(Aggregator, Reducer, BatchReducer)
     if finisher is Aggregator:
         return Steps(Step(mapper=mapper, aggregator=Aggregator))
-    return Steps(Step(mapper=mapper or (None if finisher else Mapper), combiner=latest(Combiner), reducer=finisher))
+    return Steps(
+        Step(mapper=mapper or (None if finisher else Mapper), combiner=latest(Combiner), reducer=finisher)
+    )
 
 
 def flatten(steps: Steps) -> list[Step]:

@@ -57,7 +57,9 @@ class Ranking(Exchange):
         computed = shown.with_columns(term.alias(name) for (term, _), name in zip(terms, order, strict=True))
         # The other columns settle ties, so that the result does not depend on how the work was split.
         ties = [name for name, dtype in frame.schema.items() if terms and not dtype.is_nested()]
-        return frame.with_columns(computed.select(list(order)).get_columns()), order | dict.fromkeys(ties, False)
+        return frame.with_columns(computed.select(list(order)).get_columns()), order | dict.fromkeys(
+            ties, False
+        )
 
     def _cut(self, frame: pl.LazyFrame) -> pl.LazyFrame:
         if self.shape.top is None:
@@ -81,11 +83,11 @@ class Ranking(Exchange):
         if not pile.blocks:
             return
         with blame("--order-by"):
-            if not pile.size_bytes:
+            if not pile.rows:
                 empty = concat([block.load() for block in pile.blocks])
                 yield empty if _is_untyped(empty) else self._without_order(self._ordered(empty)[0])
                 return
-            pile.blocks = [block for block in pile.blocks if block.size_bytes]
+            pile.blocks = [block for block in pile.blocks if block.rows]
             order = self._ordered(pile.blocks[0].load().head(1))[1]
             gulps = (self._ordered(flush.frame)[0] for flush in pile.drain(self.memory_bytes // 4))
             frames = sort_frames(gulps, order)

@@ -34,7 +34,9 @@ def sort_frames(
     chunks, heads, runs, position = Pile(0), [], 0, 0
     try:
         for frame in chain((first.pop(0) for _ in range(2)), frames):
-            numbered = frame.with_columns((pl.int_range(pl.len(), dtype=pl.Int64) + position).alias(_POSITION))
+            numbered = frame.with_columns(
+                (pl.int_range(pl.len(), dtype=pl.Int64) + position).alias(_POSITION)
+            )
             run = sort_frame(numbered.lazy(), descending).collect()
             position, runs = position + frame.height, runs + 1
             for chunk in run.iter_slices(max(256, run.height // _CHUNKS_IN_A_RUN)):
@@ -66,7 +68,9 @@ def _merge(
         yield from slices(rows[ranked.head(final)].drop(_POSITION))
 
 
-def key_starts(frames: Iterable[pl.DataFrame], keys: Sequence[str]) -> Iterator[tuple[pl.DataFrame, pl.Series]]:
+def key_starts(
+    frames: Iterable[pl.DataFrame], keys: Sequence[str]
+) -> Iterator[tuple[pl.DataFrame, pl.Series]]:
     """Yield each frame with the indexes of the rows at which a new key starts."""
     changes = pl.any_horizontal(False, *(column(key).ne_missing(column(key).shift()) for key in keys))
     last: pl.DataFrame | None = None

@@ -52,7 +52,9 @@ def run_stage(
         yield from reports
 
 
-def survey(work: Work, bound: Mapping[type, Any], index: int, shares: Iterable[Share]) -> Iterator[tuple[str, Any]]:
+def survey(
+    work: Work, bound: Mapping[type, Any], index: int, shares: Iterable[Share]
+) -> Iterator[tuple[str, Any]]:
     task = Task(work, Report(), bound)
     with blame("Reading"), task.container:
         for share in shares:

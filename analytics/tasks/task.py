@@ -92,7 +92,11 @@ class Task:
         if step.reducer is None:
             aggregators = {name: self.build(part) for name, part in program.aggregators_of(step).items()}
             return Aggregation(keys, aggregators, memory_bytes)
-        reducer, combiner, order = self.build(step.reducer), self.build(step.combiner), program.sort_fields_of(step)
+        reducer, combiner, order = (
+            self.build(step.reducer),
+            self.build(step.combiner),
+            program.sort_fields_of(step),
+        )
         return Reduction(keys, reducer, combiner, order, memory_bytes, joins=isinstance(step.mapper, Mapping))
 
     def read(self, shares: Iterable[Share], position: int) -> Iterator[pl.DataFrame]:
@@ -122,8 +126,8 @@ class Task:
 
     def map(self, position: int, batches: Iterator[Batch], input_name: str = "") -> Iterator[pl.DataFrame]:
         if position == len(self.steps):
-            frames = (batch.frame.collect() for batch in batches)
-            return having(frames, self.work.shape.having) if self.work.shape.having else frames
+            rows = (batch.frame.collect() for batch in batches)
+            return having(rows, self.work.shape.having) if self.work.shape.having else rows
         step = self.steps[position]
         mapper = self.build(step.mapper[input_name] if isinstance(step.mapper, Mapping) else step.mapper)
         exchange = self.exchange(position) if program.shuffles(step) else None
@@ -133,7 +137,9 @@ class Task:
         else:
             frames = map_batches(mapper, batches, exchange.columns if exchange else pl.Schema.names)
         who = type(mapper).__name__ if mapper else "the step before" if position else "the input"
-        return self._keyed(frames, list(exchange.keys), who, isinstance(mapper, Mapper)) if exchange else frames
+        return (
+            self._keyed(frames, list(exchange.keys), who, isinstance(mapper, Mapper)) if exchange else frames
+        )
 
     def _keyed(
         self, frames: Iterator[pl.DataFrame], keys: list[str], who: str, from_python: bool

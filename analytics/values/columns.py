@@ -96,12 +96,16 @@ def _typed(values: Sequence[Any], present: Sequence[Any], kind: type, exact: boo
         return _fields(values, present, getters, exact)
     if dataclasses.is_dataclass(kind) and not exact:
         prefix = f"{MARK}{class_path(kind)}{MARK}"
-        readers = {prefix + f.name: lambda value, name=f.name: getattr(value, name) for f in dataclasses.fields(kind)}
+        readers = {
+            prefix + f.name: lambda value, name=f.name: getattr(value, name) for f in dataclasses.fields(kind)
+        }
         return _fields(values, present, readers, exact)
     return None
 
 
-def _fields(values: Sequence[Any], present: Sequence[Any], getters: dict[str, Any], exact: bool) -> pl.Series | None:
+def _fields(
+    values: Sequence[Any], present: Sequence[Any], getters: dict[str, Any], exact: bool
+) -> pl.Series | None:
     if not getters:
         return None
     complete = len(present) == len(values)
@@ -117,14 +121,18 @@ def _struct(fields: list[pl.Series], is_none: pl.Series | None) -> pl.Series:
 
 def _widened(values: Sequence[Any], present: Sequence[Any], kinds: set[type]) -> pl.Series | None:
     if kinds <= {int, float, Decimal} and float in kinds:
-        return pl.Series(values=[None if value is None else float(value) for value in values], dtype=pl.Float64)
+        return pl.Series(
+            values=[None if value is None else float(value) for value in values], dtype=pl.Float64
+        )
     if kinds <= {int, Decimal} and Decimal in kinds:
         if not all(Decimal(value).is_finite() for value in present):
             return None
         scale = max(0, *(-int(Decimal(value).as_tuple().exponent) for value in present))
         if scale + max(0, *(Decimal(value).adjusted() + 1 for value in present)) > 38:
             return None
-        return pl.Series(values=[None if v is None else Decimal(v) for v in values], dtype=pl.Decimal(38, scale))
+        return pl.Series(
+            values=[None if v is None else Decimal(v) for v in values], dtype=pl.Decimal(38, scale)
+        )
     if kinds <= {list, set, frozenset}:
         lists = [value if value is None or type(value) is list else sorted(value) for value in values]
         items = plain_series(list(chain.from_iterable(filter(None, lists))))
@@ -133,7 +141,9 @@ def _widened(values: Sequence[Any], present: Sequence[Any], kinds: set[type]) ->
         lengths = pl.Series("length", [None if value is None else len(value) for value in lists], pl.Int64)
         ends = pl.col("length").cum_sum()
         spans = lengths.to_frame().select(pl.int_ranges(ends - pl.col("length"), ends)).to_series()
-        return spans.list.eval(pl.element().map_batches(items.gather, items.dtype, is_elementwise=True)).alias("")
+        return spans.list.eval(
+            pl.element().map_batches(items.gather, items.dtype, is_elementwise=True)
+        ).alias("")
     simpler = [_builtin(value) for value in values]
     return plain_series(simpler) if set(map(type, simpler)) - {type(None)} != kinds else None
 
@@ -193,7 +203,9 @@ def _restore(cls: Any, row: tuple[Any, ...]) -> Any:
 def python_rows(frame: pl.DataFrame) -> list[dict[str, Any]]:
     if not any(map(is_marked, frame.dtypes)):
         return frame.rows(named=True)
-    return [dict(zip(frame.columns, row, strict=True)) for row in zip(*map(python_values, frame), strict=True)]
+    return [
+        dict(zip(frame.columns, row, strict=True)) for row in zip(*map(python_values, frame), strict=True)
+    ]
 
 
 def thawed(series: pl.Series) -> pl.Series:

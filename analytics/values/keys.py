@@ -63,7 +63,9 @@ def _rounds(keys: Sequence[Any], series: pl.Series) -> bool:
     """Whether a whole number lost digits because other keys are floats."""
     if not any(leaf.dtype.is_float() and (leaf.abs() >= _EXACT_IN_FLOAT).any() for leaf in _leaves(series)):
         return False
-    return any(key != kept and "nan" not in repr(key) for key, kept in zip(keys, python_values(series), strict=True))
+    return any(
+        key != kept and "nan" not in repr(key) for key, kept in zip(keys, python_values(series), strict=True)
+    )
 
 
 def _leaves(series: pl.Series) -> list[pl.Series]:
@@ -84,7 +86,9 @@ def check_key_types(types: Sequence[tuple[str, pl.Schema]], *, has_long_integers
     for name, dtype in common.items():
         rounds = has_long_integers and _has_floats(dtype) and any(not _has_floats(s[name]) for _, s in types)
         if holds_pickles(dtype) or rounds:
-            made = {f"{_describe(schema[name])} from {who}" for who, schema in types if schema[name] != pl.Null}
+            made = {
+                f"{_describe(schema[name])} from {who}" for who, schema in types if schema[name] != pl.Null
+            }
             raise AnalyticsError(f"One step has keys of several types: {'; '.join(sorted(made))}. {KEY_RULE}")
 
 

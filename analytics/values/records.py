@@ -68,7 +68,9 @@ def _rows_frame(rows: list[dict[str, Any]], names: Sequence[str] | None, who: st
     series = []
     for name in columns:
         cells = [row.get(name) for row in rows]
-        series.extend(key_columns(cells, [name], who) if name in (names or ()) else [exact_series(cells).alias(name)])
+        series.extend(
+            key_columns(cells, [name], who) if name in (names or ()) else [exact_series(cells).alias(name)]
+        )
     return pl.DataFrame(series)
 
 
@@ -97,7 +99,11 @@ def field_of(frame: pl.DataFrame, name: str | int) -> pl.Series | None:
         objects = python_values(value)
         parts = [_part(item, name) for item in objects]
         found = any(part is not None or _has(item, name) for item, part in zip(objects, parts, strict=True))
-        return exact_series(parts) if found or all(isinstance(item, Mapping | None) for item in objects) else None
+        return (
+            exact_series(parts)
+            if found or all(isinstance(item, Mapping | None) for item in objects)
+            else None
+        )
     if isinstance(value.dtype, pl.Struct):
         labels = [field.rpartition(MARK)[2] for field in value.struct.fields]
         if name in labels or (isinstance(name, int) and -len(labels) <= name < len(labels)):
@@ -106,7 +112,11 @@ def field_of(frame: pl.DataFrame, name: str | int) -> pl.Series | None:
 
 
 def _has(item: Any, name: str | int) -> bool:
-    return isinstance(item, Sequence) and -len(item) <= name < len(item) if isinstance(name, int) else hasattr(item, name)
+    return (
+        isinstance(item, Sequence) and -len(item) <= name < len(item)
+        if isinstance(name, int)
+        else hasattr(item, name)
+    )
 
 
 def _part(item: Any, name: str | int) -> Any:
@@ -119,5 +129,7 @@ def _part(item: Any, name: str | int) -> Any:
 
 def field_names(frame: pl.DataFrame) -> list[str]:
     dtype = frame.schema.get(VALUE)
-    fields = [field.name.rpartition(MARK)[2] for field in dtype.fields] if isinstance(dtype, pl.Struct) else []
+    fields = (
+        [field.name.rpartition(MARK)[2] for field in dtype.fields] if isinstance(dtype, pl.Struct) else []
+    )
     return [*frame.columns, *filter(None, fields)]

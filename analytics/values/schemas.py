@@ -60,7 +60,9 @@ def conform(frame: pl.DataFrame, schema: pl.Schema) -> pl.DataFrame:
     if frame.schema == schema:
         return frame
     nulls = pl.repeat(None, frame.height, eager=True)
-    return pl.DataFrame([_cast(frame.get_column(name, default=nulls), schema[name]).alias(name) for name in schema])
+    return pl.DataFrame(
+        [_cast(frame.get_column(name, default=nulls), schema[name]).alias(name) for name in schema]
+    )
 
 
 def _cast(series: pl.Series, dtype: Any) -> pl.Series:

@@ -119,7 +119,9 @@ class Container(Injector):
     ) -> T:
         arguments = dict(kwargs or {})
         for parameter, key in self.needs(callable, arguments):
-            arguments[parameter.name] = [] if get_origin(key) is list and not self.binds(key) else self.get(key)
+            arguments[parameter.name] = (
+                [] if get_origin(key) is list and not self.binds(key) else self.get(key)
+            )
         return self.closing(callable(*args, **arguments))
 
     @staticmethod

@@ -101,7 +101,9 @@ def _build_binding(entry: Entry, problems: list[str]) -> Module | None:
 def _build_module(entry: Entry, problems: list[str]) -> Module | None:
     cls = load_class(entry.path)
     if not issubclass(cls, Module):
-        raise UsageError(f'"{entry.path}" is not an injector.Module. To bind it, write Interface:{entry.path}.')
+        raise UsageError(
+            f'"{entry.path}" is not an injector.Module. To bind it, write Interface:{entry.path}.'
+        )
     arguments = convert_arguments(cls, entry.arguments, problems)
     missing = [parameter.name for parameter in parameters_of(cls) if parameter.required]
     missing = [name for name in missing if name not in arguments]
@@ -125,7 +127,9 @@ def entry_of(module: Module | type[Module]) -> Entry:
             name: as_literal(module.implementation, known[name], value) if name in known else value
             for name, value in module.arguments.items()
         }
-        return Entry(class_path(module.implementation), given, class_path(module.interface), module.adds, module.scope)
+        return Entry(
+            class_path(module.implementation), given, class_path(module.interface), module.adds, module.scope
+        )
     cls = type(module)
     if not isinstance(module, Module) or cls.__module__ == "analytics.contracts.steps":
         raise UsageError(

@@ -135,6 +135,7 @@ def _is_interface(cls: type) -> bool:
 
 
 def _implementations(cls: type) -> Iterator[type]:
+    subclass: type
     for subclass in type.__subclasses__(cls):
         if not _is_interface(subclass):
             yield subclass

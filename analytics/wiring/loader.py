@@ -79,7 +79,9 @@ def _import(name: str) -> ModuleType | None:
     except Exception as error:
         if isinstance(error, ModuleNotFoundError) and error.name == name:
             return None
-        frames = [frame for frame in traceback.extract_tb(error.__traceback__)[1:] if "importlib" not in frame[0]]
+        frames = [
+            frame for frame in traceback.extract_tb(error.__traceback__)[1:] if "importlib" not in frame[0]
+        ]
         place = f" at {frames[-1].filename}, line {frames[-1].lineno}" if frames else ""
         raise UsageError(f'importing "{name}" failed{place}: {type(error).__name__}: {error}') from error
 

@@ -41,7 +41,9 @@ def format_call(name: str, arguments: dict[str, Any]) -> str:
 def split_entries(text: str) -> list[str]:
     """Cut at the semicolons that stand outside quotes."""
     if len(text) > MAX_CHARACTERS:
-        raise UsageError(f"A wiring string may have {MAX_CHARACTERS:,} characters. Pass large data as a file.")
+        raise UsageError(
+            f"A wiring string may have {MAX_CHARACTERS:,} characters. Pass large data as a file."
+        )
     pieces, start = [], 0
     while start < len(text):
         match = _UP_TO_SEMICOLON.match(text, start)

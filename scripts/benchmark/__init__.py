@@ -1,0 +1,1 @@
+"""Times jobs beside their peers, after checking that the answers agree."""

@@ -1,0 +1,112 @@
+"""Builds the benchmark's inputs, each once. Tables come from a hash of the row's number, so they repeat exactly."""
+
+import gzip
+import re
+import shutil
+import sys
+import unicodedata
+from pathlib import Path
+
+import duckdb
+
+#: Debian's linux-doc-6.1, python3.11-doc, postgresql-doc-15 and dict-gcide.
+TEXT_FOLDERS = (
+    "/usr/share/doc/linux-doc-6.1",
+    "/usr/share/doc/python3.11",
+    "/usr/share/doc/postgresql-doc-15",
+    "/usr/share/dictd",
+)
+# The engines disagree on these characters' case, or on whether they are white space.
+_DISPUTED = re.compile(r"[\x00-\x09\x0b-\x1f\x7f\ufeffİΣ]|[^\S\n ]")
+
+
+def sales(rows):
+    return f"""
+        select 'region' || hash(i, 1) % 100 as few, (hash(i * 7 + 2) % 1000000)::bigint as many,
+               'o' || hash(i * 11 + 3) % ({rows}::bigint * 5) as nearly_all,
+               (hash(i * 13 + 4) % 50 + 1)::bigint as quantity, (hash(i * 17 + 5) % 100000) / 100 as price
+        from range({rows}) t(i)"""
+
+
+def _copy(query, options):
+    return lambda path, scale: duckdb.sql(f"copy ({query(scale)}) to '{path}' ({options})")
+
+
+def _text(path, size):
+    files = [file for folder in TEXT_FOLDERS for file in sorted(Path(folder).rglob("*")) if file.is_file()]
+    files = [
+        file for file in files if file.name.endswith((".html", ".txt", ".rst.gz", ".txt.gz", ".dict.dz"))
+    ]
+    if not files:
+        sys.exit(
+            "The text cases need Debian's linux-doc-6.1, python3.11-doc, postgresql-doc-15 and dict-gcide."
+        )
+    with path.open("wb") as out:
+        while out.tell() < size:
+            for file in files:
+                data = (
+                    gzip.decompress(file.read_bytes()) if file.suffix in (".gz", ".dz") else file.read_bytes()
+                )
+                text = unicodedata.normalize("NFC", _DISPUTED.sub(" ", data.decode(errors="ignore")))
+                out.write(text.encode() + b"\n")
+                if out.tell() >= size:
+                    break
+
+
+def _log(scale):
+    return f"""
+        select '10.' || hash(i, 1) % 4 || '.' || hash(i * 3) % 250 || '.' || hash(i * 5) % 250 || ' - - ['
+            || strftime(timestamp '2024-03-01' + to_seconds(i), '%d/%b/%Y:%H:%M:%S') || ' +0100] "GET /page/'
+            || floor(pow(hash(i * 7) % 10000 / 10000, 4) * 5000)::int || '?id=' || i % 97 || ' HTTP/1.1" '
+            || [200, 200, 200, 304, 404][1 + (hash(i * 11) % 5)::int] || ' '
+            || if(i % 20 = 0, '-', (hash(i * 13) % 90000)::text) || ' "/from/' || i % 500
+            || '" "Mozilla/5.0 (X11; Linux x86_64) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/' || i % 40 || '.0"'
+        from range({int(3e6 * scale)}) t(i)"""
+
+
+def _versions(scale):
+    return f"""
+        select 'item' || i // 20 as item, date '2024-01-01' + (i % 20)::int as day,
+               (i % 20 * 100 + hash(i) % 115)::bigint as amount
+        from range({int(1e7 * scale)}) t(i) order by hash(i * 3)"""
+
+
+def _gzip(path, scale):
+    path.mkdir()
+    for part in range(4):
+        query = f"select * from ({sales(int(1e7 * scale))}) where many % 4 = {part}"
+        duckdb.sql(f"copy ({query}) to '{path}/{part}.csv.gz' (compression gzip)")
+
+
+def _small_files(path, scale):
+    path.mkdir()
+    count = int(10_000 * scale)
+    frame = duckdb.sql(sales(count * 200)).pl()
+    for number, part in enumerate(frame.iter_slices(200)):
+        part.write_csv(path / f"{number:05}.csv")
+
+
+BUILDERS = {
+    "text.txt": lambda path, scale: _text(path, 520e6 * scale),
+    "short.txt": lambda path, scale: _text(path, 150e6 * scale),
+    "sales.csv": _copy(lambda scale: sales(int(2e7 * scale)), "format csv"),
+    "sales.parquet": _copy(lambda scale: sales(int(2e7 * scale)), "format parquet"),
+    "some-sales.parquet": _copy(lambda scale: sales(int(3e6 * scale)), "format parquet"),
+    "sales.jsonl": _copy(lambda scale: sales(int(6e6 * scale)), "format json"),
+    "access.log": _copy(_log, "format csv, header false, quote '', delimiter '\t'"),
+    "versions.csv": _copy(_versions, "format csv"),
+    "gzip": _gzip,
+    "small-files": _small_files,
+}
+
+
+def built(name, folder, scale):
+    path = folder / name
+    if not path.exists():
+        print(f"Building {path}", file=sys.stderr)
+        partial = folder / "partial"
+        shutil.rmtree(partial, ignore_errors=True)
+        partial.mkdir(parents=True)
+        BUILDERS[name](partial / name, scale)
+        (partial / name).rename(path)
+    return path

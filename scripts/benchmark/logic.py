@@ -1,0 +1,60 @@
+"""Python logic that runs unchanged here and under plain RDD calls."""
+
+from injector import Module
+
+from analytics import Aggregator, Mapper, Reducer, Step, Steps
+from analytics.aggregators import Sum
+
+
+class Words(Mapper):
+    def map(self, record):
+        for word in record.split():
+            yield word, 1
+
+
+class LineLengths(Mapper):
+    def map(self, record):
+        length = len(record)
+        for word in record.split():
+            yield word, length
+
+
+class Spread(Aggregator):
+    def empty(self):
+        return (10**9, 0)
+
+    def add(self, state, value):
+        low, high = state
+        return (value if value < low else low, value if value > high else high)
+
+    def merge(self, left, right):
+        return (min(left[0], right[0]), max(left[1], right[1]))
+
+    def finish(self, state):
+        return state[1] - state[0]
+
+
+class Median(Reducer):
+    def reduce(self, key, values):
+        ordered = sorted(values)
+        yield key, ordered[len(ordered) // 2]
+
+
+class CountWords(Module):
+    def configure(self, binder):
+        binder.install(Steps(Step(mapper=Words, aggregator=Sum)))
+
+
+class SpreadOfLengths(Module):
+    def configure(self, binder):
+        binder.install(Steps(Step(mapper=LineLengths, aggregator=Spread)))
+
+
+class MedianOfLengths(Module):
+    def configure(self, binder):
+        binder.install(Steps(Step(mapper=LineLengths, reducer=Median)))
+
+
+class Copy(Module):
+    def configure(self, binder):
+        binder.install(Steps(Step()))
