@@ -16,6 +16,10 @@ class UsageError(AnalyticsError):
     exit_status = 2
 
 
+class UnknownColumnError(UsageError):
+    """No column has a name. Where the schema came from a sample, the rest of the input may yet have it."""
+
+
 def suggest(name: str, known: Iterable[str]) -> str:
     """Return ` Did you mean "x"?` for the nearest known names, or nothing when none is near."""
     by_folded = {candidate.casefold(): candidate for candidate in known}

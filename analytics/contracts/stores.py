@@ -81,6 +81,8 @@ class Batch:
     locate: Callable[[int], str] | None = None
     #: True when a `Mapper` receives the first column's values in place of rows as dicts.
     is_text: bool = False
+    #: True when the source added `_file`, which then stays out of rows unless it is asked for.
+    adds_file: bool = False
 
     @classmethod
     def of(cls, frame: pl.DataFrame, file: str = "", *, is_text: bool = False) -> "Batch":
@@ -109,6 +111,10 @@ class Source(ABC):
     @abstractmethod
     def read(self, split: Split) -> Iterator[Batch]:
         """In a task: yield the split's rows, in order. Each batch is used before the next is asked for."""
+
+    def may_hide_columns(self) -> bool:
+        """Whether the input may have columns that the sample lacks."""
+        return False
 
     def survey(self, split: Split) -> Any:
         """In a task: return, as plain data, what the whole split shows of the schema."""

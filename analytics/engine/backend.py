@@ -10,6 +10,7 @@ from typing import Any, Self, TypeVar
 import polars as pl
 from py4j.protocol import Py4JError
 from pyspark import RDD, SparkContext, StorageLevel
+from pyspark.errors import PySparkException
 
 from analytics.engine import session
 from analytics.engine.settings import WIRING_KEY, Progress
@@ -32,7 +33,7 @@ def _reports(index: int, items: Iterable[Any]) -> Iterator[Report]:
 def _without_java_stack() -> Iterator[None]:
     try:
         yield
-    except Py4JError as error:
+    except (Py4JError, PySparkException) as error:
         raise error_from(str(error), session.log_path) from None
 
 

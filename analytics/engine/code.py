@@ -37,7 +37,8 @@ def own_code() -> list[Path]:
         # An import within a function may not have run on the driver.
         for name in _imported_by(top):
             for sibling in (top.parent / name, top.parent / f"{name}.py"):
-                if sibling not in found and (sibling.is_file() or (sibling / "__init__.py").is_file()):
+                code = sibling if sibling.suffix else sibling / "__init__.py"
+                if sibling not in found and code.is_file():
                     found.add(sibling)
                     waiting.append(sibling)
     return sorted(top for top in found if top.exists())

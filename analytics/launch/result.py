@@ -39,7 +39,8 @@ class Result:
     def _frames(self) -> Iterator[pl.DataFrame]:
         yield pl.DataFrame(schema=self._schema)
         for block in self._holder().blocks(self._dataset):
-            yield conform(block.load(), self._schema)
+            if block.rows:
+                yield conform(block.load(), self._schema)
 
     def frames(self) -> Iterator[pl.DataFrame]:
         """Yield the rows a part at a time, as a sink would get them. The first part is empty."""

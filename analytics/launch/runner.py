@@ -124,11 +124,4 @@ class Runner:
         self.schema = common_schema(
             [schema for schema, has_rows in schemas if has_rows] or [s for s, _ in schemas]
         )
-        if not self.schema:
-            self.schema = pl.Schema(dict.fromkeys(self._likely_columns(), pl.Null))
         self.rows = sum(report.rows for report in self._own(reports))
-
-    def _likely_columns(self) -> list[str]:
-        """Name the columns of a result that has no rows to name them."""
-        last = program.flatten(self.plan.steps)[-1]
-        return [*program.keys_of(last), *(program.aggregators_of(last) or ["value"])]

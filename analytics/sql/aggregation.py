@@ -13,8 +13,9 @@ from analytics.sql.calls import AGGREGATES, is_aggregate, read_call, refuse_numb
 from analytics.sql.clauses import explaining, split_alias
 from analytics.sql.compiler import Compiler
 from analytics.sql.functions import FUNCTIONS
-from analytics.sql.names import Schema, column, match_name
+from analytics.sql.names import Schema, match_name
 from analytics.sql.syntax import parse, text_of
+from analytics.values.records import column
 
 
 @dataclass(frozen=True)

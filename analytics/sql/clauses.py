@@ -8,7 +8,8 @@ from functools import lru_cache
 import polars as pl
 
 from analytics.errors import UsageError
-from analytics.sql.names import Schema, column, match_name
+from analytics.sql.names import Schema, match_name
+from analytics.values.records import column
 
 _QUOTED_NAME = r'"(?:[^"]|"")+"|`[^`]+`'
 _ALIASED = re.compile(rf"(.+)\s+as\s+(\w+|{_QUOTED_NAME})", re.IGNORECASE | re.DOTALL)
@@ -66,10 +67,10 @@ def explaining(text: str) -> Iterator[None]:
     try:
         yield
     except UsageError as error:
-        raise UsageError(f"In {text!r}: {error}") from None
+        raise type(error)(f"In {text!r}: {error}") from None
     except pl.exceptions.PolarsError as error:
         reason = str(error).splitlines()[0].rstrip(".")
-        raise UsageError(f"In {text!r}: {reason}. To change a type, use cast(… as TYPE).") from None
+        raise type(error)(f"In {text!r}: {reason}. To change a type, use cast(… as TYPE).") from None
 
 
 @lru_cache(maxsize=1024)

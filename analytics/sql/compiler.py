@@ -13,9 +13,10 @@ from analytics.errors import UsageError, suggest
 from analytics.sql import arithmetic, functions, times
 from analytics.sql.calls import AGGREGATES, is_aggregate, refuse_number_named_as_column
 from analytics.sql.casts import cast
-from analytics.sql.names import column, find_column, follow_path, listing
+from analytics.sql.names import find_column, follow_path, listing
 from analytics.sql.syntax import SqlSyntaxError, constant, parse, text_of
 from analytics.sql.terms import Term, unify
+from analytics.values.records import column
 
 
 def _comparison(compare: Callable[[pl.Expr, pl.Expr], pl.Expr]) -> Callable[[Term, Term], pl.Expr]:

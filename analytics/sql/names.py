@@ -4,7 +4,8 @@ from collections.abc import Collection, Mapping, Sequence
 
 import polars as pl
 
-from analytics.errors import UsageError, suggest
+from analytics.errors import UnknownColumnError, UsageError, suggest
+from analytics.values.records import column
 
 LISTED_NAMES = 20
 Schema = Mapping[str, pl.DataType]
@@ -30,20 +31,15 @@ def find_column(name: str, known: Collection[str], noun: str = "column") -> str:
     """As `match_name`, but an unknown name is an error that shows what there is."""
     found = match_name(name, known)
     if found is None:
-        raise UsageError(f"No {noun} is called {quoted(name)}.{suggest(name, known) or listing(known, noun)}")
+        raise UnknownColumnError(
+            f"No {noun} is called {quoted(name)}.{suggest(name, known) or listing(known, noun)}"
+        )
     return found
 
 
 def listing(known: Collection[str], noun: str = "column") -> str:
     shown = ", ".join(map(quoted, list(known)[:LISTED_NAMES])) or "none"
     return f" The {noun}s are {shown}{', …' if len(known) > LISTED_NAMES else '.'}"
-
-
-def column(name: str) -> pl.Expr:
-    """Like `pl.col`, but `*` and `^…$` are names like any other."""
-    if name == "*" or (name.startswith("^") and name.endswith("$")):
-        return pl.col(f"^{pl.escape_regex(name)}$")
-    return pl.col(name)
 
 
 def follow_path(parts: Sequence[str], schema: Schema) -> pl.Expr:

@@ -3,6 +3,7 @@
 import pickle
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import reduce
 from typing import Any
 
 import polars as pl
@@ -57,6 +58,18 @@ class Backend(ABC):
         raise UsageError("This run had no Spark. Use to_polars(), or call analytics.run.")
 
 
+class _Bucket:
+    """Can be read again, as a shuffle's files can, although a task uses up the pile that it is given."""
+
+    def __init__(self, number: int) -> None:
+        self.number = number
+        self.piles: list[bytes] = []
+
+    def __iter__(self) -> Iterator[tuple[int, Pile]]:
+        if self.piles:
+            yield self.number, reduce(Pile.merge, map(pickle.loads, self.piles))
+
+
 class LocalBackend(Backend):
     """Runs each task in turn. Piles are pickled on the way, as they are under Spark."""
 
@@ -76,10 +89,10 @@ class LocalBackend(Backend):
         return [list(body(index, partition)) for index, partition in enumerate(dataset)]
 
     def shuffle(self, dataset: Any, buckets: int) -> Any:
-        piles: dict[int, Pile] = {}
-        for bucket, pile in pickle.loads(pickle.dumps(self.collect(dataset))):
-            piles[bucket] = piles[bucket].merge(pile) if bucket in piles else pile
-        return [[(bucket, piles[bucket])] if bucket in piles else [] for bucket in range(buckets)]
+        received = [_Bucket(bucket) for bucket in range(buckets)]
+        for bucket, pile in self.collect(dataset):
+            received[bucket].piles.append(pickle.dumps(pile))
+        return received
 
     def collect(self, dataset: Any) -> list[Any]:
         return [item for partition in dataset for item in partition]

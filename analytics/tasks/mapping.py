@@ -33,7 +33,7 @@ class Cursor:
 
     def _lists(self) -> Iterator[Iterator[Any]]:
         for batch in self._batches:
-            frame = batch.frame.drop(FILE, strict=False) if batch.file else batch.frame
+            frame = batch.frame.drop(FILE) if batch.adds_file else batch.frame
             self._batch, self._offset, self._records = batch, 0, []
             for rows in slices(frame.collect(engine="streaming"), _SLICE_BYTES):
                 self._offset += len(self._records)
@@ -74,13 +74,13 @@ def map_batches(
             frame = batch.frame
             given = frame.collect_schema()
             if mapper:
-                if pl.Null in given.dtypes() and not batch.file and frame.head(1).collect().is_empty():
+                if pl.Null in given.dtypes() and not batch.adds_file and frame.head(1).collect().is_empty():
                     continue
                 if any(map(holds_pickles, given.dtypes())):
                     frame = plain(frame.collect()).lazy()
                 frame = as_lazy(mapper.map_batch(frame), who)
             schema = frame.collect_schema()
-            if batch.file and FILE in given and set(given) <= set(schema):
+            if batch.adds_file and set(given) <= set(schema):
                 # The mapper passed every column on, without asking for this one.
                 unasked = pl.Schema({name: dtype for name, dtype in schema.items() if name != FILE})
                 schema = schema if FILE in columns(unasked) else unasked

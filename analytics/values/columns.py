@@ -60,7 +60,7 @@ def _series(values: Sequence[Any], *, exact: bool) -> pl.Series:
         series = _typed(values, present, next(iter(kinds)), exact) if len(kinds) == 1 else None
         if series is None and not exact:
             series = _widened(values, present, kinds)
-    except (TypeError, OverflowError, UnicodeError, RuntimeError):
+    except (TypeError, OverflowError, UnicodeError, RuntimeError, pl.exceptions.PolarsError):
         series = None
     return pickled_series(values) if series is None else series
 

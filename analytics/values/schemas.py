@@ -28,7 +28,7 @@ def widen(left: Any, right: Any, *, exact: bool = False) -> Any:
         return right
     if isinstance(left, pl.Struct) and isinstance(right, pl.Struct):
         ours, theirs = left.to_schema(), right.to_schema()
-        if ours.keys() == theirs.keys():
+        if list(ours) == list(theirs) if exact else ours.keys() == theirs.keys():
             return pl.Struct({name: widen(ours[name], theirs[name], exact=exact) for name in ours})
     elif isinstance(left, pl.List) and isinstance(right, pl.List):
         inner = widen(left.inner, right.inner, exact=exact)

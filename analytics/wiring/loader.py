@@ -19,6 +19,9 @@ _unimportable: dict[str, type] = {}
 
 
 def class_path(cls: type) -> str:
+    # A class that travelled by its definition has lost the first part of its name.
+    if path := next((path for path, known in _unimportable.items() if known is cls), None):
+        return path
     path = f"{cls.__module__}.{cls.__qualname__}".replace("<locals>", "_locals_")
     if not is_importable(cls):
         _unimportable[path] = cls

@@ -27,7 +27,9 @@ def command(tmp_path, monkeypatch, capfd):
 
 def test_the_launcher_runs_a_job_from_any_folder_with_results_alone_on_standard_output(tmp_path):
     (tmp_path / "in.txt").write_text("flow ebb\nebb\n")
-    done = subprocess.run([ANALYTICS, "run", "wordcount", "in.txt"], cwd=tmp_path, capture_output=True, text=True)
+    done = subprocess.run(
+        [ANALYTICS, "run", "wordcount", "in.txt"], cwd=tmp_path, capture_output=True, text=True
+    )
     assert (done.returncode, done.stdout) == (0, "word,count\nebb,2\nflow,1\n")
     assert done.stderr.startswith("2 records (13 B) gave 2 rows")
     assert len(done.stderr.splitlines()) == 3
@@ -43,7 +45,9 @@ def test_ctrl_c_leaves_no_process_and_no_staging_and_a_terminal_shows_progress(t
     arguments = [ANALYTICS, "run", *job, tmp_path / "data/in.txt", "-o", f"{tmp_path}/data/out/"]
     process = subprocess.Popen(arguments, cwd=ROOT, stderr=terminal, env=os.environ | {"TERM": "xterm"})
     shown, deadline = b"", time.monotonic() + 100
-    while not (marker.exists() and b"tasks" in shown) and process.poll() is None and time.monotonic() < deadline:
+    while (
+        not (marker.exists() and b"tasks" in shown) and process.poll() is None and time.monotonic() < deadline
+    ):
         time.sleep(0.1)
         shown += read_all(screen)
     started = psutil.Process(process.pid).children(recursive=True)

@@ -20,11 +20,19 @@ def test_equal_keys_meet_on_separate_executors(spark):
 @pytest.mark.parametrize("target", ["files", "postgres"])
 @pytest.mark.parametrize("fault", ["worker", "executor"])
 @pytest.mark.parametrize("stage", ["map", "reduce", "write"])
-def test_a_killed_process_changes_neither_the_result_nor_the_counters(spark, tmp_path, request, stage, fault, target):
+def test_a_killed_process_changes_neither_the_result_nor_the_counters(
+    spark, tmp_path, request, stage, fault, target
+):
     (tmp_path / "in.txt").write_text("\n".join(map(str, NUMBERS)))
-    output = f"{tmp_path}/out/" if target == "files" else request.getfixturevalue("postgres").url(f"{stage}_{fault}")
+    output = (
+        f"{tmp_path}/out/"
+        if target == "files"
+        else request.getfixturevalue("postgres").url(f"{stage}_{fault}")
+    )
     job = (FaultyWriting if stage == "write" else Faulty)(str(tmp_path / "struck"), stage, fault)
-    result = analytics.run(job, tmp_path / "in.txt", spark=spark, output=output, split_size=2000, partitions=2)
+    result = analytics.run(
+        job, tmp_path / "in.txt", spark=spark, output=output, split_size=2000, partitions=2
+    )
     assert (tmp_path / "struck").exists()
     written = run_local(job_of(analytics.Step()), output).to_polars()
     assert written.sort("key").equals(pl.DataFrame({"key": list(TOTALS), "value": list(TOTALS.values())}))

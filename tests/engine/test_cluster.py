@@ -19,7 +19,11 @@ def environment(tmp_path):
     home.mkdir()
     for part in Path(pyspark.__file__).parent.iterdir():
         (home / part.name).symlink_to(part)
-    return os.environ | {"SPARK_HOME": str(home), "SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": sys.executable}
+    return os.environ | {
+        "SPARK_HOME": str(home),
+        "SPARK_LOCAL_IP": "127.0.0.1",
+        "PYSPARK_PYTHON": sys.executable,
+    }
 
 
 def test_spark_submit_ships_the_users_packages_to_separate_executors(tmp_path, environment):
@@ -38,7 +42,13 @@ def test_spark_submit_ships_the_users_packages_to_separate_executors(tmp_path, e
     )
     (tmp_path / "in.txt").write_text("ebb flow\nebb\n")
     wiring = "modules.wordcount.WordCount;analytics.text.Tokenizer:modules.loud.Loud"
-    submit = [Path(sys.executable).with_name("spark-submit"), "--master", CLUSTER, "--conf", "spark.ui.enabled=false"]
+    submit = [
+        Path(sys.executable).with_name("spark-submit"),
+        "--master",
+        CLUSTER,
+        "--conf",
+        "spark.ui.enabled=false",
+    ]
     job = [ROOT / "scripts/main.py", "in.txt", "-o", "counts.csv", "--order-by", "word", "--split-size", "4"]
     command = [*submit, "--conf", f"spark.analytics.wiring={wiring}", *job]
     done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True, timeout=300)
@@ -48,6 +58,14 @@ def test_spark_submit_ships_the_users_packages_to_separate_executors(tmp_path, e
 
 @pytest.mark.server
 def test_runs_survive_killed_workers_and_executors(environment):
-    command = [sys.executable, "-m", "pytest", "-x", "-o", f"spark_master={CLUSTER}", "tests/engine/on_a_cluster.py"]
+    command = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "-x",
+        "-o",
+        f"spark_master={CLUSTER}",
+        "tests/engine/on_a_cluster.py",
+    ]
     done = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True, timeout=1500)
     assert done.returncode == 0, done.stdout[-5000:]

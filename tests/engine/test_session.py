@@ -21,12 +21,20 @@ def test_word_count_equals_the_expected_dataframe(spark, tmp_path):
 
 def test_a_dataframe_goes_in_and_comes_out(spark):
     day = date(2024, 1, 2)
-    sales = spark.createDataFrame([(day, Decimal("1.50")), (day, Decimal("2.25")), (None, None)], "day date, p decimal(9,2)")
+    sales = spark.createDataFrame(
+        [(day, Decimal("1.50")), (day, Decimal("2.25")), (None, None)], "day date, p decimal(9,2)"
+    )
     params = {"by": "day", "agg": ["count(*) as n", "max(p) as most"]}
     totals = analytics.run("aggregate", sales, params=params).to_spark()
-    expected = spark.createDataFrame([(day, 2, Decimal("2.25")), (None, 1, None)], "day date, n long, most decimal(9,2)")
+    expected = spark.createDataFrame(
+        [(day, 2, Decimal("2.25")), (None, 1, None)], "day date, n long, most decimal(9,2)"
+    )
     assert_df_equality(totals, expected, ignore_row_order=True)
-    assert analytics.run("aggregate", sales.limit(0), params=params).to_polars().columns == ["day", "n", "most"]
+    assert analytics.run("aggregate", sales.limit(0), params=params).to_polars().columns == [
+        "day",
+        "n",
+        "most",
+    ]
 
 
 def test_a_word_seen_in_two_partitions_gets_one_total(run_job):
@@ -62,7 +70,9 @@ def test_an_exception_shows_the_users_frames_and_record_and_no_java(spark, tmp_p
 def test_two_runs_share_a_session_and_keep_their_wiring(run_job):
     whitespace = "analytics.text.Tokenizer:analytics.text.WhitespaceTokenizer"
     with ThreadPoolExecutor(2) as threads:
-        runs = [threads.submit(run_job, "wordcount", [["A, a"]], wiring=wiring) for wiring in ("", whitespace)]
+        runs = [
+            threads.submit(run_job, "wordcount", [["A, a"]], wiring=wiring) for wiring in ("", whitespace)
+        ]
     assert [run.result() for run in runs] == [{"a": 2}, {"A,": 1, "a": 1}]
 
 

@@ -24,14 +24,18 @@ def test_a_preset_gives_inputs_parameters_and_options_that_a_call_overrides(proj
 
 
 def test_a_presets_problems_come_together(project):
-    (project / "conf/jobs/nightly.toml").write_text('job = "wordcount"\nformat = "cvs"\ntop = -5\novewrite = true')
+    (project / "conf/jobs/nightly.toml").write_text(
+        'job = "wordcount"\nformat = "cvs"\ntop = -5\novewrite = true'
+    )
     with pytest.raises(UsageError, match=r"(?s)nightly.toml has 3 problems.*'cvs'.*got -5.*\"overwrite\""):
         run_local("nightly")
 
 
 def test_if_changed_skips_only_while_inputs_parameters_and_output_stand(project):
     def skipped(**params):
-        return run_local("aggregate", "in.csv", params=params, output="o.csv", overwrite=True, if_changed=True).summary.skipped
+        return run_local(
+            "aggregate", "in.csv", params=params, output="o.csv", overwrite=True, if_changed=True
+        ).summary.skipped
 
     assert [skipped(), skipped(), skipped(by="code"), skipped(by="code")] == [False, True, False, True]
     (project / "in.csv").write_text("code,n\na,1\nb,2\nc,3\n")
@@ -66,3 +70,10 @@ def test_an_empty_input_keeps_the_results_columns(project):
     assert run_local("history", "in.csv", params=params).to_polars().shape == (0, 6)
     (project / "in.csv").write_text("")
     assert run_local("aggregate", "in.csv").to_rows() == [{"count(*)": 0}]
+
+
+def test_a_field_that_first_appears_late_can_be_named(project):
+    (project / "in.jsonl").write_text('{"a": 1}\n' * 200_000 + '{"a": 1, "late": 5}\n')
+    assert run_local("aggregate", "in.jsonl", params={"agg": "sum(late) as n"}).to_rows() == [{"n": 5}]
+    with pytest.raises(UsageError, match='Did you mean "late"'):
+        run_local("aggregate", "in.jsonl", params={"agg": "sum(lat)"})

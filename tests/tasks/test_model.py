@@ -55,9 +55,15 @@ class TwoSmallest(Reducer):
 
 
 keys = st.sampled_from(
-    [st.integers(-3, 3), st.text("ab", max_size=2), st.tuples(st.booleans(), st.none() | st.just(date(2020, 1, 1)))]
+    [
+        st.integers(-3, 3),
+        st.text("ab", max_size=2),
+        st.tuples(st.booleans(), st.none() | st.just(date(2020, 1, 1))),
+    ]
 )
-pairs = keys.flatmap(lambda key: st.lists(st.tuples(st.none() | key, st.integers(-(2**63), 2**63 - 1)), max_size=30))
+pairs = keys.flatmap(
+    lambda key: st.lists(st.tuples(st.none() | key, st.integers(-(2**63), 2**63 - 1)), max_size=30)
+)
 budgets = st.sampled_from([16, 500, "256MB"])
 
 
@@ -105,14 +111,18 @@ def test_a_batch_reducer_sees_whole_keys_even_past_the_budget():
             return frame.group_by("key").agg(is_sorted=(pl.col("value").diff() >= 0).all(), n=pl.len())
 
     listed = [(n % 2, n * 7919 % 5000) for n in range(5000)]
-    result = run_local(job_of(Step(mapper=Pairs, sort_values_by="value", reducer=Spans)), records=listed, memory="9KB")
+    result = run_local(
+        job_of(Step(mapper=Pairs, sort_values_by="value", reducer=Spans)), records=listed, memory="9KB"
+    )
     assert sorted(result.to_polars().rows()) == [(0, True, 2500), (1, True, 2500)]
 
 
 def test_the_table_flushes_when_full_and_is_bypassed_when_it_does_not_pay(tmp_path):
     def statistics(key, memory):
         pl.select(k=key).write_parquet(tmp_path / "t.parquet", row_group_size=10_000)
-        result = run_local("aggregate", tmp_path / "t.parquet", params={"by": "k"}, memory=memory, split_size="1KB")
+        result = run_local(
+            "aggregate", tmp_path / "t.parquet", params={"by": "k"}, memory=memory, split_size="1KB"
+        )
         assert result.to_polars()["count(*)"].sum() == 120_000
         return result.summary.local_aggregation
 
@@ -137,7 +147,9 @@ def test_values_keep_their_types_and_a_mapper_may_reuse_one():
 
 def test_equal_keys_meet():
     def totals(*listed):
-        return run_local(job_of(Step(mapper=Pairs, aggregator=Sum)), Records([[(k, 1)] for k in listed])).to_dict()
+        return run_local(
+            job_of(Step(mapper=Pairs, aggregator=Sum)), Records([[(k, 1)] for k in listed])
+        ).to_dict()
 
     assert totals(1, 1.0, None, -0.0, 0) == {1: 2, None: 1, 0: 2}
     assert list(totals(float("nan"), -float("nan")).values()) == [2]
@@ -145,7 +157,9 @@ def test_equal_keys_meet():
 
 
 @pytest.mark.parametrize("tasks", [1, 2])
-@pytest.mark.parametrize("mixed", [(1, "1"), (1, True), ((1,), (1, 2)), ([1], [2]), (2**60 + 1, 0.5), (b"a", "a")])
+@pytest.mark.parametrize(
+    "mixed", [(1, "1"), (1, True), ((1,), (1, 2)), ([1], [2]), (2**60 + 1, 0.5), (b"a", "a")]
+)
 def test_other_mixes_of_keys_name_the_mapper(mixed, tasks):
     with pytest.raises(AnalyticsError, match=r"Pairs.*share one type"):
         run_local(job_of(Step(mapper=Pairs, aggregator=Sum)), Records.of([(key, 1) for key in mixed], tasks))
@@ -169,7 +183,12 @@ def test_a_map_only_job_keeps_the_inputs_order():
 
 def test_tasks_that_disagree_on_a_type_still_write_one_schema(tmp_path):
     pl.DataFrame({"k": [*"abcdef", "a"], "n": [2**62] * 7}).write_parquet(tmp_path / "in.parquet")
-    run_local("aggregate", tmp_path / "in.parquet", params={"by": "k", "agg": "sum(n) as n"}, output=f"{tmp_path}/out/")
+    run_local(
+        "aggregate",
+        tmp_path / "in.parquet",
+        params={"by": "k", "agg": "sum(n) as n"},
+        output=f"{tmp_path}/out/",
+    )
     assert pl.read_parquet(tmp_path / "out/*.parquet").sort("k")["n"].to_list() == [2**63] + [2**62] * 5
 
 
@@ -183,7 +202,9 @@ def test_repeat_runs_until_its_condition_holds():
             yield row["key"], row["value"] // 2
 
     def rounds(limit):
-        repeat = Repeat(Step(mapper=Halve, aggregator=Max), until=lambda counts: not counts["large"], max_rounds=limit)
+        repeat = Repeat(
+            Step(mapper=Halve, aggregator=Max), until=lambda counts: not counts["large"], max_rounds=limit
+        )
         return run_local(job_of(repeat), records=[{"key": "a", "value": 16}, {"key": "b", "value": 4}])
 
     assert rounds(4).to_dict() == {"a": 1, "b": 0}
@@ -201,7 +222,10 @@ def test_a_mapper_can_ask_for_the_current_file(tmp_path):
 
     (tmp_path / "a.txt").write_text("1\n2\n")
     (tmp_path / "b.txt").write_text("3\n")
-    assert run_local(job_of(Step(mapper=ByFile, aggregator=Sum)), tmp_path).to_dict() == {"a.txt": 2, "b.txt": 1}
+    assert run_local(job_of(Step(mapper=ByFile, aggregator=Sum)), tmp_path).to_dict() == {
+        "a.txt": 2,
+        "b.txt": 1,
+    }
 
 
 def test_a_test_can_bind_an_object_and_inspect_it():
@@ -220,7 +244,11 @@ def test_a_test_can_bind_an_object_and_inspect_it():
 
 @pytest.mark.parametrize(
     ("yielded", "message"),
-    [("ab", r"Yield \(key, value\) pairs"), ((1, 2, 3), "yielded \\(1, 2, 3\\)"), (("k", threading.Lock()), "cannot travel")],
+    [
+        ("ab", r"Yield \(key, value\) pairs"),
+        ((1, 2, 3), "yielded \\(1, 2, 3\\)"),
+        (("k", threading.Lock()), "cannot travel"),
+    ],
 )
 def test_a_wrong_yield_says_what_to_yield(yielded, message):
     class Wrong(Mapper):

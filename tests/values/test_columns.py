@@ -39,7 +39,8 @@ columns = kinds.flatmap(lambda kind: st.lists(kind, min_size=1, max_size=5))
 @given(columns, columns)
 def test_values_come_back_as_they_went_in_whatever_they_are_joined_with(left, right):
     frames = [decode(encode(exact_series(values).alias("v").to_frame())) for values in (left, right)]
-    assert repr(python_values(concat(frames, exact={"v"})["v"])) == repr(left + right).replace(", fold=1", "")
+    restored = python_values(concat(frames, exact={"v"})["v"])
+    assert repr(restored).replace(", fold=1", "") == repr(left + right).replace(", fold=1", "")
 
 
 def test_plain_columns_widen_so_that_polars_can_compute():

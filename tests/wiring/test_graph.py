@@ -25,7 +25,10 @@ def test_constructor_defaults_hold():
 
 
 def test_a_later_entry_wins_and_lists_add_up():
-    result = greet("~.Greeter:~.Hello(times=9)", "~.Greeter:~.Hello(word='hi');~.Suffix+:~.Suffix;~.Suffix+:~.Suffix(text='?')")
+    result = greet(
+        "~.Greeter:~.Hello(times=9)",
+        "~.Greeter:~.Hello(word='hi');~.Suffix+:~.Suffix;~.Suffix+:~.Suffix(text='?')",
+    )
     assert result.to_dict() == {"hihi!?": 1}
 
 
@@ -58,7 +61,11 @@ def test_a_failure_closes_everything_too():
 
 def test_a_worker_scoped_object_outlives_its_task():
     greet("~.Greeter:~.Hello(word='kept')@worker", records=[1, 1, 1])
-    assert (events.count("open greeter"), events.count("close greeter"), events.count("close mapper")) == (1, 0, 3)
+    assert (events.count("open greeter"), events.count("close greeter"), events.count("close mapper")) == (
+        1,
+        0,
+        3,
+    )
 
 
 def test_every_fault_is_reported_at_once():

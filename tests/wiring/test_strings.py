@@ -12,13 +12,22 @@ from analytics.wiring import Bind, dumps, loads
 from tests.wiring.parts import Greeter, Hello, Settings
 
 literals = st.recursive(
-    st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | st.text() | st.binary(),
+    st.none()
+    | st.booleans()
+    | st.integers()
+    | st.floats(allow_nan=False, allow_infinity=False)
+    | st.text()
+    | st.binary(),
     lambda inner: st.lists(inner) | st.tuples(inner, inner) | st.dictionaries(st.text(), inner),
     max_leaves=8,
 )
 awkward_text = st.text(";:@()'\"\\+,= \n#a")
 modules = st.builds(
-    Settings, literals | awkward_text, st.floats(allow_nan=False), st.lists(awkward_text), st.none() | st.dates()
+    Settings,
+    literals | awkward_text,
+    st.floats(allow_nan=False),
+    st.lists(awkward_text),
+    st.none() | st.dates(),
 ) | st.builds(
     Bind,
     st.just(Greeter),

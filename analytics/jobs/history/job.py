@@ -21,7 +21,7 @@ from analytics.jobs.history.timeline import (
     order_text_versions,
 )
 from analytics.sql import expression, named_expression
-from analytics.sql.names import column
+from analytics.values.records import column
 
 RULE = "rule"
 _FINDING = (PREVIOUS_VERSION, VERSION, PREVIOUS, VALUE)

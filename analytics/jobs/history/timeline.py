@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from analytics.sql.names import column
+from analytics.values.records import column
 
 VERSION = "version"
 VALUE = "value"

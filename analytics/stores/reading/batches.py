@@ -37,16 +37,19 @@ class BatchMaker:
             columns.setdefault(name, partition.dtype)
         columns[FILE] = columns.pop(FILE, pl.String())
         self.schema = pl.Schema(columns)
+        self.adds_file = FILE not in self.stored
 
     def empty(self) -> Batch:
-        return Batch.of(self.schema.to_frame(), is_text=self.format.is_text)
+        return Batch(
+            self.schema.to_frame().lazy(), int, is_text=self.format.is_text, adds_file=self.adds_file
+        )
 
     def batch(self, parts: Sequence[Part]) -> Batch:
         rows = _Rows(self, parts)
         frame = register_io_source(rows.scan, schema={_PLACEHOLDER: pl.Null, **self.schema}).drop(
             _PLACEHOLDER
         )
-        return Batch(frame, rows.count, rows.only_file, rows.locate, self.format.is_text)
+        return Batch(frame, rows.count, rows.only_file, rows.locate, self.format.is_text, self.adds_file)
 
     def load(self, parts: Sequence[Part], columns: list[str], bad: BadRecords) -> pl.DataFrame:
         stored = [name for name in columns if name in self.stored]

@@ -54,6 +54,10 @@ class FileSource(Source):
         for run in gather(parts, lambda part: 1 if self._options.by_file else part.fullness):
             yield maker.batch(run)
 
+    def may_hide_columns(self) -> bool:
+        name = self._plan.format_name
+        return name == "jsonl" or (name not in ("text", "access-log") and len(self._filled) > _SAMPLED_FILES)
+
     def survey(self, split: Split) -> Any:
         plan, pieces = split.detail
         return self._format(plan.format_name).survey(pieces, plan.shape)
