@@ -9,6 +9,7 @@ import polars as pl
 
 from analytics.aggregators.builtin import BuiltinAggregator
 from analytics.values.columns import plain_series
+from analytics.values.records import column
 
 PENDING_LIMIT = 4096
 PARTIALS_LIMIT = 16
@@ -42,6 +43,14 @@ class ColumnAggregator(BuiltinAggregator):
     @abstractmethod
     def combine(self, state: Mapping[str, pl.Expr]) -> dict[str, pl.Expr]:
         """Fold a group's states into one, under the same names."""
+
+    def partial_of(self, values: pl.Series, by: pl.Expr | None) -> dict[str, pl.Expr]:
+        """`partial`, for an aggregator that can fold faster once it has seen the column."""
+        return self.partial(column(values.name), values.dtype, by)
+
+    def combine_of(self, state: Mapping[str, pl.Series]) -> dict[str, pl.Expr]:
+        """`combine`, likewise."""
+        return self.combine({part: column(values.name) for part, values in state.items()})
 
     @abstractmethod
     def result(self, state: Mapping[str, pl.Expr]) -> pl.Expr:

@@ -92,7 +92,7 @@ class Folding:
                     "Yield values of one plain type, or write an Aggregator for them."
                 )
             by = None if aggregator.by is None else column(self._input(name, aggregator.by))
-            parts = aggregator.partial(column(label), rows.schema[label], by)
+            parts = aggregator.partial_of(rows[label], by)
             folds.extend(fold.alias(prefix + part) for part, fold in parts.items())
         states = grouped(rows, self.keys, folds)
         for name, aggregator in self._in_python.items():
@@ -106,7 +106,7 @@ class Folding:
         for name, aggregator in self.aggregators.items():
             prefix = self._states[name]
             if isinstance(aggregator, ColumnAggregator):
-                parts = aggregator.combine(self._state(states, name))
+                parts = aggregator.combine_of(self._state(states, name))
                 folds.extend(fold.alias(prefix + part) for part, fold in parts.items())
             else:
                 folds.append(column(prefix).implode())
@@ -120,16 +120,17 @@ class Folding:
         results: list[pl.Expr | pl.Series] = [column(key) for key in self.keys]
         for name, aggregator in self.aggregators.items():
             if isinstance(aggregator, ColumnAggregator):
-                results.append(aggregator.result(self._state(states, name)).alias(name))
+                state = {part: column(values.name) for part, values in self._state(states, name).items()}
+                results.append(aggregator.result(state).alias(name))
             else:
                 finished = list(map(aggregator.finish, python_values(states[self._states[name]])))
                 results.append(exact_series(finished).alias(name))
         return narrowed(states.select(results))
 
-    def _state(self, states: pl.DataFrame, name: str) -> dict[str, pl.Expr]:
+    def _state(self, states: pl.DataFrame, name: str) -> dict[str, pl.Series]:
         prefix = self._states[name]
         return {
-            label.removeprefix(prefix): column(label) for label in states.columns if label.startswith(prefix)
+            label.removeprefix(prefix): states[label] for label in states.columns if label.startswith(prefix)
         }
 
 

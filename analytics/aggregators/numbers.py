@@ -1,11 +1,13 @@
 """Counts, sums and moments."""
 
 from collections.abc import Mapping
+from typing import cast
 
 import polars as pl
 
 from analytics.aggregators.columnar import ColumnAggregator
 from analytics.errors import AnalyticsError, UsageError
+from analytics.values.records import column
 
 #: Whole numbers are exact up to 38 digits, as in SQL's widest decimal.
 WHOLE_NUMBER_LIMIT = 1e38
@@ -42,6 +44,13 @@ class Sum(ColumnAggregator):
     def combine(self, state: Mapping[str, pl.Expr]) -> dict[str, pl.Expr]:
         return {"sum": _sum_or_null(state["sum"]), "estimate": state["estimate"].sum()}
 
+    def partial_of(self, values: pl.Series, by: pl.Expr | None) -> dict[str, pl.Expr]:
+        return super().partial_of(values, by) | _quick_sum(values)
+
+    def combine_of(self, state: Mapping[str, pl.Series]) -> dict[str, pl.Expr]:
+        folds = super().combine_of(state) | _quick_sum(state["sum"])
+        return folds | ({"estimate": pl.lit(None)} if state["estimate"].dtype == pl.Null else {})
+
     def result(self, state: Mapping[str, pl.Expr]) -> pl.Expr:
         return unless_overflowed(state["sum"], state["estimate"], "A sum")
 
@@ -56,6 +65,11 @@ class Mean(ColumnAggregator):
 
     def combine(self, state: Mapping[str, pl.Expr]) -> dict[str, pl.Expr]:
         return {"sum": state["sum"].sum(), "count": state["count"].sum()}
+
+    def partial_of(self, values: pl.Series, by: pl.Expr | None) -> dict[str, pl.Expr]:
+        return super().partial_of(values, by) | (
+            {} if values.has_nulls() else {"count": pl.len().cast(pl.Int64)}
+        )
 
     def result(self, state: Mapping[str, pl.Expr]) -> pl.Expr:
         return state["sum"] / pl.when(state["count"] > 0).then(state["count"])
@@ -108,6 +122,17 @@ def unless_overflowed(exact: pl.Expr, estimate: pl.Expr, subject: str) -> pl.Exp
 
     too_large = (estimate.cast(pl.Float64).abs() >= WHOLE_NUMBER_LIMIT).fill_null(False)
     return pl.when(too_large.map_batches(check, pl.Boolean, is_elementwise=True)).then(exact)
+
+
+def _quick_sum(values: pl.Series) -> dict[str, pl.Expr]:
+    """Return a sum that skips the care that these values do not need: for nulls, and for 64-bit overflow."""
+    value = column(values.name)
+    if values.dtype.is_integer():
+        largest = max(abs(cast(int, end or 0)) for end in (values.min(), values.max()))
+        value = value.cast(pl.Int64 if largest * len(values) < 2**63 else pl.Int128)
+    elif values.dtype != pl.Float64:
+        return {}
+    return {"sum": _sum_or_null(value) if values.has_nulls() or values.is_empty() else value.sum()}
 
 
 def _sum_or_null(value: pl.Expr) -> pl.Expr:

@@ -66,6 +66,7 @@ class LocalTable:
         self._half_bytes = budget_bytes // 2
         self._max_keys = max_keys
         self._may_bypass = may_bypass
+        self._has_paid = False
         self._rows: list[pl.DataFrame] = []
         self._row_bytes = 0
         self._states: list[pl.DataFrame] = []
@@ -107,7 +108,8 @@ class LocalTable:
             return
         self._rows = [concat(self._rows, self.shrinker.exact)]
         rows = self._rows[0]
-        if self._may_bypass and rows.height > _SAMPLE_ROWS and self._distinct_share(rows) > _PAYING_SHARE:
+        in_doubt = self._may_bypass and rows.height > _SAMPLE_ROWS and not self._has_paid
+        if in_doubt and self._distinct_share(rows) > _PAYING_SHARE:
             # The states leave first, which keeps each key's values in the input's order.
             yield from self._flush()
             self._rows, self._row_bytes = [], 0
@@ -118,7 +120,9 @@ class LocalTable:
             self._fold()
 
     def _fold(self) -> None:
-        states = self.shrinker.partial(concat(self._rows, self.shrinker.exact))
+        rows = concat(self._rows, self.shrinker.exact)
+        states = self.shrinker.partial(rows)
+        self._has_paid = states.height < rows.height * _PAYING_SHARE
         self._rows, self._row_bytes = [], 0
         self._states.append(states)
         self._state_bytes += size_bytes(states)

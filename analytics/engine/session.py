@@ -34,6 +34,7 @@ _LOCAL = {
     "spark.driver.host": "127.0.0.1",
     "spark.python.unix.domain.socket.enabled": "true",
     "spark.python.unix.domain.socket.dir": "/tmp",
+    "spark.shuffle.compress": "false",
     "spark.driver.memory": "2g",
     "spark.driver.maxResultSize": "0",
 }

@@ -1,6 +1,7 @@
 """A task's first and last moments on a Spark worker, and how its error reaches the driver."""
 
 import base64
+import ctypes
 import gc
 import json
 import re
@@ -16,6 +17,7 @@ from analytics.tasks.blame import JobCodeError
 from analytics.wiring.loader import adopt
 
 _KINDS = {kind.__name__: kind for kind in (SchemaOutgrownError, JobCodeError, UsageError, AnalyticsError)}
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _ENVELOPE = re.compile(r"analytics-error:([\w+/=]+);")
 
 
@@ -27,14 +29,18 @@ def run_task(
         if cls.__module__ == "__main__" and "." not in cls.__qualname__:
             # With this, objects of a script's classes pickle by name, which is many times faster.
             setattr(sys.modules["__main__"], cls.__name__, cls)
-    _freeze_imports()
+    _tune_process()
     return _enveloped(body, index, items) if body else iter(items)
 
 
 @cache
-def _freeze_imports() -> None:
-    """Spark collects garbage after every task; this spares it a walk over all that was imported."""
+def _tune_process() -> None:
+    # Spark collects garbage after every task; this spares it a walk over all that was imported.
     gc.freeze()
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        # glibc then reuses the memory of one block of input for the next, with no page faults.
+        mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        mallopt(_M_TRIM_THRESHOLD, 96 << 20)
 
 
 def _enveloped(body: TaskBody, index: int, items: Iterable[Any]) -> Iterator[Any]:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
 from injector import inject
 
@@ -51,11 +52,21 @@ class CountWords(BatchMapper):
             counted = self._ngrams(texts).with_columns(pl.lit(1).alias(COUNT))
         elif self.tokenizer.tokenizer.splits_at_spaces:
             # Few pieces are distinct, so counting them first spares the tokenizer nearly all of the text.
-            pieces = texts.with_columns(self.tokenizer.tokenizer.pieces(pl.col(WORD))).explode(WORD)
-            counted = self.tokenizer.explode(pieces.group_by(keys).len(COUNT), WORD)
+            counted = self.tokenizer.explode(self._count_pieces(texts.collect()).lazy(), WORD)
         else:
             counted = self.tokenizer.explode(texts, WORD).with_columns(pl.lit(1).alias(COUNT))
         return counted.select(*keys, pl.col(COUNT).cast(pl.Int64))
+
+    def _count_pieces(self, texts: pl.DataFrame) -> pl.DataFrame:
+        if texts.is_empty():
+            return texts.with_columns(pl.lit(1).alias(COUNT))
+        pieces = self.tokenizer.tokenizer.pieces(texts[WORD])
+        if not self.settings.by:
+            return pl.DataFrame({WORD: pieces.distinct, COUNT: np.bincount(pieces.indexes.to_numpy())})
+        rows = np.repeat(np.arange(texts.height, dtype=np.uint32), pieces.lengths.to_numpy())
+        each = texts.drop(WORD)[rows].with_columns(pieces.indexes.alias(WORD))
+        counted = each.lazy().group_by(pl.all()).len(COUNT).collect(engine="streaming")
+        return counted.with_columns(pieces.distinct.gather(counted[WORD]).alias(WORD))
 
     def _ngrams(self, texts: pl.LazyFrame) -> pl.LazyFrame:
         words = self.tokenizer.explode(texts.with_row_index(_ROW), WORD)

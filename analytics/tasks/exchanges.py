@@ -23,7 +23,7 @@ from analytics.values.records import KEY, VALUE, column, field_names, field_of, 
 from analytics.values.schemas import concat, plain
 
 _ROW = f"{MARK}row"
-_SLICE_BYTES = 1 << 20
+_SLICE_BYTES = 8 << 20
 
 
 class Exchange(ABC):
@@ -128,7 +128,8 @@ class Reduction(Exchange):
         waiting_bytes = 0
         for frame in frames:
             if waiting and (
-                waiting_bytes >= min(GULP_BYTES, self.memory_bytes) or frame.schema != waiting[0].schema
+                waiting_bytes >= min(2 * GULP_BYTES, self.memory_bytes // 2)
+                or frame.schema != waiting[0].schema
             ):
                 yield Flush(pl.concat(waiting), folded=False)
                 waiting, waiting_bytes = [], 0
@@ -178,7 +179,7 @@ class Reduction(Exchange):
         places = frame.select(map(column, [*self.keys, *self._order])).with_row_index(_ROW)
         if not places.width > 1:
             return frame
-        places = sort_frame(places.lazy(), self._order).collect()
+        frame, places = frame.rechunk(), sort_frame(places.rechunk().lazy(), self._order).collect()
         return frame[grouped(places, self.keys, [pl.col(_ROW).implode()])[_ROW].explode(empty_as_null=False)]
 
     def receive(self, pile: Pile, is_first: bool) -> Iterator[pl.DataFrame]:

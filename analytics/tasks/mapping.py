@@ -100,7 +100,8 @@ def with_keys(frame: pl.DataFrame, keys: Sequence[str], who: str) -> pl.DataFram
     missing = [key for key in keys if key not in frame.columns]
     if not missing:
         untyped = [key for key in keys if holds_pickles(frame.schema[key])]
-        return frame.with_columns(key_columns(python_values(frame[key]), [key], who)[0] for key in untyped)
+        typed = [key_columns(python_values(frame[key]), [key], who)[0] for key in untyped]
+        return frame.with_columns(typed) if typed else frame
     if frame.columns == [KEY, VALUE]:
         return pl.DataFrame([*key_columns(python_values(frame[KEY]), keys, who), frame[VALUE]])
     if frame.is_empty() and pl.Null in frame.dtypes:

@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -17,6 +18,8 @@ from analytics.values.schemas import concat
 #: Rows are cut into buckets about this many bytes at a time, which keeps blocks far below Spark's 2 GB.
 GULP_BYTES = 16 << 20
 _MOST_PIECES = 64
+_PIECE_BYTES = 4 << 20
+_RANGES = 64
 
 
 def encode(frame: pl.DataFrame) -> bytes:
@@ -36,14 +39,29 @@ def slices(frame: pl.DataFrame, most_bytes: int = GULP_BYTES) -> Iterator[pl.Dat
 def scatter(
     frame: pl.DataFrame, keys: Sequence[str], count: int, seed: int = 0
 ) -> Iterator[tuple[int, pl.DataFrame]]:
-    """Yield the rows by bucket, each bucket's in their order."""
-    for part in slices(frame):
+    """Yield the rows by equal ranges of their key's hash, each range's in their order.
+
+    Range `n` of `count * k` lies within range `n // k` of `count`.
+    """
+    for part in slices(frame, max(GULP_BYTES, min(count << 19, 4 * GULP_BYTES))):
         if count == 1 or not keys or part.is_empty():
             yield 0, part
             continue
-        buckets = (key_hashes(part, keys, seed) // 2**32 * count // 2**32).cast(pl.UInt32).alias("\x1fbucket")
-        parts = part.with_columns(buckets).partition_by(buckets.name, include_key=False, as_dict=True)
-        yield from ((bucket, rows) for (bucket,), rows in parts.items())
+        ranges = pl.Series("\x1frange", (key_hashes(part, keys, seed).to_numpy() >> 32) * count >> 32)
+        parts = part.hstack([ranges]).partition_by(ranges.name, include_key=False, as_dict=True)
+        yield from ((number, rows) for (number,), rows in parts.items())
+
+
+def cut_for_shuffle(
+    frame: pl.DataFrame, keys: Sequence[str], buckets: int
+) -> Iterator[tuple[int, tuple[int, int], pl.DataFrame]]:
+    """Yield rows with their bucket and their hash range.
+
+    Many rows are cut finer than the buckets, since grouping is several times faster on pieces that fit the cache.
+    """
+    finer = max(1, _RANGES // buckets) if keys and size_bytes(frame) >= buckets * _PIECE_BYTES else 1
+    for number, rows in scatter(frame, keys, buckets * finer):
+        yield number // finer, (number, buckets * finer), rows
 
 
 class Spilled(NamedTuple):
@@ -59,6 +77,8 @@ class Block(NamedTuple):
     rows: int
     size_bytes: int
     data: bytes | Spilled
+    #: Which of how many ranges of hashes the keys lie in.
+    hash_range: tuple[int, int] = (0, 1)
 
     @classmethod
     def of(cls, frame: pl.DataFrame, order: tuple[int, int] = (0, 0), *, folded: bool = False) -> Self:
@@ -132,7 +152,7 @@ class Pile:
 
     def drain(self, most_bytes: int, exact: Iterable[str] = ()) -> Iterator[Flush]:
         """Yield the rows in the input's order, joined into frames of about this size, and forget them."""
-        waiting = sorted(self.blocks, key=lambda block: block.order, reverse=True)
+        waiting = sorted(self.blocks, key=lambda block: block.order)[::-1]
         self.blocks = []
         try:
             while waiting:
@@ -145,10 +165,32 @@ class Pile:
         finally:
             self.discard()
 
-    def pieces(
+    def pieces(self, keys: Sequence[str], most_bytes: int, exact: Iterable[str]) -> Iterator["Pile"]:
+        """Yield piles that share no key, each of at most this size unless a few keys fill it."""
+        try:
+            finest = max((block.hash_range[1] for block in self.blocks), default=1)
+            by_range: dict[int, list[Block]] = defaultdict(list)
+            for block in [block for block in self.blocks if block.hash_range[1] < finest and block.rows]:
+                for number, rows in scatter(block.load(), keys, finest):
+                    self.append(
+                        Block.of(rows, block.order, folded=block.folded)._replace(hash_range=(number, finest))
+                    )
+            for block in self.blocks:
+                if block.hash_range[1] == finest:
+                    by_range[block.hash_range[0]].append(block)
+            self.blocks = []
+            piece = Pile(0)
+            while by_range:
+                piece.blocks += by_range.popitem()[1]
+                if piece.size_bytes >= min(_PIECE_BYTES, most_bytes) or not by_range:
+                    yield from piece._cut_to_fit(keys, most_bytes, exact)
+                    piece = Pile(0)
+        finally:
+            self.discard()
+
+    def _cut_to_fit(
         self, keys: Sequence[str], most_bytes: int, exact: Iterable[str], depth: int = 1
     ) -> Iterator["Pile"]:
-        """Yield piles that share no key, each of at most this size unless a few keys fill it."""
         if self.size_bytes <= most_bytes or not keys:
             yield self
             return
@@ -160,7 +202,7 @@ class Pile:
                     piles[number].append(Block.of(rows, (0, len(piles[number].blocks)), folded=folded))
             for pile in piles:
                 if wanted > 4 * _MOST_PIECES and depth < 3 and most_bytes > GULP_BYTES:
-                    yield from pile.pieces(keys, most_bytes, exact, depth + 1)
+                    yield from pile._cut_to_fit(keys, most_bytes, exact, depth + 1)
                 elif pile.blocks:
                     yield pile
         finally:

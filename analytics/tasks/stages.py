@@ -9,7 +9,7 @@ import polars as pl
 from analytics.contracts.stores import Batch
 from analytics.errors import UsageError
 from analytics.tasks.blame import blame
-from analytics.tasks.piles import Block, Pile, scatter, slices
+from analytics.tasks.piles import Block, Pile, cut_for_shuffle, slices
 from analytics.tasks.task import Task
 from analytics.tasks.work import Report, Share, Stage, Work
 from analytics.values.keys import hash_probe
@@ -47,7 +47,7 @@ def run_stage(
         else:
             yield from (Block.of(part) for frame in _noted(frames, stage, report) for part in slices(frame))
     if stage.buckets:
-        yield 0, Pile(work.memory_bytes // 4, reports=reports)
+        yield 0, Pile(work.memory_bytes, reports=reports)
     else:
         yield from reports
 
@@ -65,10 +65,10 @@ def survey(
 def _send(task: Task, stage: Stage, index: int, frames: Iterator[pl.DataFrame]) -> Iterator[tuple[int, Pile]]:
     exchange, numbers = task.exchange(stage.maps[-1]), count()
     for frame, folded in exchange.send(frames, task.report.table):
-        for bucket, rows in scatter(frame, exchange.keys, stage.buckets):
-            block = Block.of(rows, (index, next(numbers)), folded=folded)
+        for bucket, hash_range, rows in cut_for_shuffle(frame, exchange.keys, stage.buckets):
+            block = Block.of(rows, (index, next(numbers)), folded=folded)._replace(hash_range=hash_range)
             task.report.bytes_shuffled += len(block.data)
-            yield bucket, Pile(task.work.memory_bytes // 4, [block])
+            yield bucket, Pile(task.work.memory_bytes, [block])
 
 
 def _noted(frames: Iterator[pl.DataFrame], stage: Stage, report: Report) -> Iterator[pl.DataFrame]:

@@ -5,7 +5,7 @@ import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cache
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import polars as pl
 
@@ -18,6 +18,14 @@ _BLANK_PUNCTUATION = bytes(
     ord(character.lower() if character.isalnum() or character == "'" else " ")
     for character in map(chr, range(128))
 ) + bytes(range(128, 256))
+
+
+class Pieces(NamedTuple):
+    distinct: pl.Series
+    #: Each piece of the texts in turn, as its index in `distinct`.
+    indexes: pl.Series
+    #: How many pieces each text has.
+    lengths: pl.Series
 
 
 class Tokenizer(ABC):
@@ -47,22 +55,25 @@ class Tokenizer(ABC):
 
         return text.map_batches(tokenize_all, pl.List(pl.String), is_elementwise=True)
 
-    def pieces(self, text: pl.Expr) -> pl.Expr:
-        """Return each row's list of the pieces between ASCII white space, some of which may be empty."""
+    def pieces(self, texts: pl.Series) -> Pieces:
+        """Cut the texts at ASCII white space. Some pieces may be empty."""
+        import pyarrow as pa
+        import pyarrow.compute as pc
 
-        def split_all(texts: pl.Series) -> pl.Series:
-            import pyarrow as pa
-            import pyarrow.compute as pc
-
-            array = texts.to_arrow(compat_level=pl.CompatLevel.oldest())
-            if self.simplifies_bytes:
-                validity, offsets, data = array.buffers()
-                simpler = pa.py_buffer(data.to_pybytes().translate(self.simplifies_bytes))
-                buffers = [validity, offsets, simpler]
-                array = pa.Array.from_buffers(array.type, len(array), buffers, offset=array.offset)
-            return pl.Series(pc.ascii_split_whitespace(array))
-
-        return text.map_batches(split_all, pl.List(pl.String), is_elementwise=True)
+        array = texts.to_arrow(compat_level=pl.CompatLevel.oldest())
+        if self.simplifies_bytes:
+            validity, offsets, data = array.buffers()
+            simpler = pa.py_buffer(data.to_pybytes().translate(self.simplifies_bytes))
+            array = pa.Array.from_buffers(
+                array.type, len(array), [validity, offsets, simpler], offset=array.offset
+            )
+        lists = pc.ascii_split_whitespace(array)
+        encoded = lists.values.dictionary_encode()
+        return Pieces(
+            pl.Series(encoded.dictionary),
+            pl.Series(encoded.indices),
+            pl.Series(lists.offsets).diff().slice(1),
+        )
 
 
 class WordTokenizer(Tokenizer):

@@ -16,11 +16,25 @@ KEY = "key"
 VALUE = "value"
 
 _FRAME_BYTES = 8 << 20
-_MOST_ITEMS = 200_000
+#: So few objects stay in the processor's cache until they are a column.
+_MOST_ITEMS = 8192
 
 
 def gather(items: Iterator[Any], names: Sequence[str] | None, who: str) -> Iterator[pl.DataFrame]:
     """Yield frames of pairs or of rows. `names` are the key columns; None says that nothing is grouped."""
+    waiting: list[pl.DataFrame] = []
+    waiting_bytes = 0
+    for frame, size_bytes in _runs(items, names, who):
+        if waiting and (waiting_bytes >= _FRAME_BYTES or frame.schema != waiting[0].schema):
+            yield pl.concat(waiting, rechunk=True)
+            waiting, waiting_bytes = [], 0
+        waiting.append(frame)
+        waiting_bytes += size_bytes
+    if waiting:
+        yield pl.concat(waiting, rechunk=True)
+
+
+def _runs(items: Iterator[Any], names: Sequence[str] | None, who: str) -> Iterator[tuple[pl.DataFrame, int]]:
     limit = 64
     while True:
         keys: list[Any] = []
@@ -43,8 +57,9 @@ def gather(items: Iterator[Any], names: Sequence[str] | None, who: str) -> Itera
         else:
             key_part = [exact_series(keys).alias(KEY)] if names is None else key_columns(keys, names, who)
             frame = pl.DataFrame([*key_part, exact_series(values).alias(VALUE)])
-        yield frame
-        fitting = _FRAME_BYTES * frame.height // max(1, int(frame.estimated_size()))
+        size_bytes = int(frame.estimated_size()) + frame.height
+        yield frame, size_bytes
+        fitting = _FRAME_BYTES * frame.height // size_bytes
         limit = max(1, min(fitting, limit * 16, _MOST_ITEMS))
 
 

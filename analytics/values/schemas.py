@@ -92,12 +92,14 @@ def narrowed(frame: pl.DataFrame) -> pl.DataFrame:
 
 
 def plain(frame: pl.DataFrame) -> pl.DataFrame:
-    return frame.with_columns(thawed(column) for column in frame if holds_pickles(column.dtype))
+    changed = [thawed(column) for column in frame if holds_pickles(column.dtype)]
+    return frame.with_columns(changed) if changed else frame
 
 
 def public(frame: pl.DataFrame, *, objects_as_text: bool) -> pl.DataFrame:
     """Return a plain frame as users see it. Pickles become JSON text, or else Python objects."""
-    return frame.with_columns(_public(column, objects_as_text) for column in frame if is_marked(column.dtype))
+    changed = [_public(column, objects_as_text) for column in frame if is_marked(column.dtype)]
+    return frame.with_columns(changed) if changed else frame
 
 
 def _public(series: pl.Series, objects_as_text: bool) -> pl.Series:

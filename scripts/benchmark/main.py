@@ -22,7 +22,7 @@ from benchmark.contenders import CONTENDERS, Trial, timed
 from benchmark.inputs import built
 
 MOST_RUNS = 5
-SECONDS_FOR_RUNS = 15
+SECONDS_FOR_RUNS = 10
 
 
 def clear(trial):
@@ -49,7 +49,7 @@ def answer(trial):
     ]
     digest = f"hash(concat_ws('|', {', '.join(exact)}))"
     totals = ["count(*)", f"sum({digest})", *(f"sum({name} * ({digest} % 997))" for name in floats)]
-    return rows.aggregate(", ".join(totals)).fetchone()
+    return rows.aggregate(", ".join(totals)).fetchall()[0]
 
 
 def check(trial, expected):

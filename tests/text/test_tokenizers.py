@@ -42,8 +42,10 @@ def test_rows_columns_and_pieces_agree(tokenizer, texts):
     by_row = [tokenizer.tokenize(text) for text in texts]
     frame = pl.DataFrame({"text": pl.Series(texts, dtype=pl.String)})
     assert frame.select(tokenizer.tokenize_column(pl.col("text"))).to_series().to_list() == by_row
-    if tokenizer.splits_at_spaces:
-        rows = frame.select(tokenizer.pieces(pl.col("text"))).to_series().to_list()
+    if tokenizer.splits_at_spaces and texts:
+        pieces = tokenizer.pieces(frame["text"])
+        in_turn = iter(pieces.distinct.gather(pieces.indexes))
+        rows = [[next(in_turn) for _ in range(length)] for length in pieces.lengths]
         assert [[t for piece in pieces for t in tokenizer.tokenize(piece)] for pieces in rows] == by_row
 
 

@@ -121,7 +121,7 @@ class RecordFormat(Format[ShapeT, Block]):
             offset, line = self._seek_record(stream, piece, offset, framing), None
         if len(head) < HEAD_BYTES - len(codecs.BOM_UTF8):
             block_bytes = min(block_bytes, HEAD_BYTES)  # Spares a small file a large allocation.
-        while offset < end and (data := stream.read(min(block_bytes, end - offset))):
+        while offset < end and (data := self._read_block(stream, offset, min(block_bytes, end - offset))):
             data, is_open = self._finish_record(stream, file, data, offset, framing)
             ended = data if data.endswith(b"\n") else data + b"\n"
             block = Block(file, ended, offset, line, framing.layout, is_open, not stream.peek(1))
@@ -130,6 +130,14 @@ class RecordFormat(Format[ShapeT, Block]):
             if line is not None and not block.is_last:
                 line += block.line_count
         self._resume = (file.path, end, offset)
+
+    def _read_block(self, stream: io.BufferedReader, offset: int, size_bytes: int) -> bytes:
+        if size_bytes > 4 * HEAD_BYTES and stream.seekable() and isinstance(stream.raw, io.FileIO):
+            # Finding the line's end first spares a copy of the whole block.
+            stream.seek(offset + size_bytes - 1)
+            size_bytes += max(0, len(stream.readline(HEAD_BYTES)) - 1)
+            stream.seek(offset)
+        return stream.read(size_bytes)
 
     def _seek_record(self, stream: io.BufferedReader, piece: Piece, first: int, framing: Framing) -> int:
         """Move to the first record that begins at or after the piece's start."""
