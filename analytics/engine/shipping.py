@@ -98,7 +98,9 @@ def shipper(
             running = TaskContext.get()
             os.environ["POLARS_MAX_THREADS"] = str(running.cpus() if running else 1)
             # Polars' allocator would hand each batch's memory back, and fault it in again for the next.
-            os.environ.setdefault("_RJEM_MALLOC_CONF", "dirty_decay_ms:3000,muzzy_decay_ms:0,oversize_threshold:0")
+            os.environ.setdefault(
+                "_RJEM_MALLOC_CONF", "dirty_decay_ms:3000,muzzy_decay_ms:0,oversize_threshold:0"
+            )
             roots = [SparkFiles.get(archive)] if archive else paths
             sys.path[:] = dict.fromkeys([*roots, *sys.path])
             # Workers are reused, and would otherwise go on running code that has since been edited.

@@ -37,6 +37,8 @@ def run_task(
 def _tune_process() -> None:
     # Spark collects garbage after every task; this spares it a walk over all that was imported.
     gc.freeze()
+    # A batch's values are many new objects at once, and none of them garbage.
+    gc.set_threshold(50_000)
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         # glibc then reuses the memory of one block of input for the next, with no page faults.
         mallopt(_M_MMAP_THRESHOLD, 32 << 20)

@@ -52,7 +52,7 @@ class CountWords(BatchMapper):
             counted = self._ngrams(texts).with_columns(pl.lit(1).alias(COUNT))
         elif self.tokenizer.tokenizer.splits_at_spaces:
             # Few pieces are distinct, so counting them first spares the tokenizer nearly all of the text.
-            counted = self.tokenizer.explode(self._count_pieces(texts.collect()).lazy(), WORD)
+            counted = self.tokenizer.explode_pieces(self._count_pieces(texts.collect()), WORD)
         else:
             counted = self.tokenizer.explode(texts, WORD).with_columns(pl.lit(1).alias(COUNT))
         return counted.select(*keys, pl.col(COUNT).cast(pl.Int64))

@@ -6,6 +6,7 @@ from itertools import chain, groupby
 from operator import itemgetter
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from analytics.aggregators.columnar import ColumnAggregator
@@ -23,6 +24,7 @@ from analytics.values.records import KEY, VALUE, column, field_names, field_of, 
 from analytics.values.schemas import concat, plain
 
 _ROW = f"{MARK}row"
+_GROUP = f"{MARK}group"
 _SLICE_BYTES = 8 << 20
 
 
@@ -175,12 +177,28 @@ class Reduction(Exchange):
             yield (frame.drop(self._order) for frame in ordered)
 
     def _arranged(self, frame: pl.DataFrame) -> pl.DataFrame:
-        """Sort the values and then group the keys, which is cheaper than sorting by both."""
+        """Group the keys by hashing, which is cheaper than sorting by them."""
         places = frame.select(map(column, [*self.keys, *self._order])).with_row_index(_ROW)
         if not places.width > 1:
             return frame
-        frame, places = frame.rechunk(), sort_frame(places.rechunk().lazy(), self._order).collect()
-        return frame[grouped(places, self.keys, [pl.col(_ROW).implode()])[_ROW].explode(empty_as_null=False)]
+        return frame.rechunk()[
+            self._sorted_within(places, grouped(places, self.keys, [pl.col(_ROW).implode()])[_ROW])
+        ]
+
+    def _sorted_within(self, places: pl.DataFrame, groups: pl.Series) -> pl.Series:
+        rows = groups.explode(empty_as_null=False)
+        if not self._order:
+            return rows
+        numbers = np.repeat(np.arange(len(groups), dtype=np.uint32), groups.list.len().to_numpy())
+        ranked = places.select(map(column, [_ROW, *self._order]))[rows].with_columns(
+            pl.Series(_GROUP, numbers)
+        )
+        return (
+            sort_frame(ranked.lazy(), {_GROUP: False} | self._order)
+            .select(_ROW)
+            .collect(engine="in-memory")
+            .to_series()
+        )
 
     def receive(self, pile: Pile, is_first: bool) -> Iterator[pl.DataFrame]:
         who = type(self.reducer).__name__

@@ -5,7 +5,7 @@ import tempfile
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import polars as pl
 
@@ -103,6 +103,15 @@ class Pile:
         self.reports = list(reports)
         self._held_bytes = sum(len(block.data) for block in self.blocks)
         self._paths: list[str] = []
+        self._is_merged = False
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Spark pickles a merged pile only to spill it, which it would do through zlib, many times slower.
+        if self._is_merged:
+            blocks, self.blocks, self._held_bytes = self.blocks, [], self.budget_bytes
+            for block in blocks:
+                self.append(block)
+        return vars(self)
 
     @property
     def size_bytes(self) -> int:
@@ -117,6 +126,7 @@ class Pile:
         for block in other.blocks:
             self.append(block)
         self.reports += other.reports
+        self._is_merged = True
         self._paths += other._paths
         return self
 

@@ -47,7 +47,7 @@ def run_stage(
         else:
             yield from (Block.of(part) for frame in _noted(frames, stage, report) for part in slices(frame))
     if stage.buckets:
-        yield 0, Pile(work.memory_bytes, reports=reports)
+        yield 0, Pile(work.memory_bytes // 2, reports=reports)
     else:
         yield from reports
 
@@ -68,7 +68,7 @@ def _send(task: Task, stage: Stage, index: int, frames: Iterator[pl.DataFrame]) 
         for bucket, hash_range, rows in cut_for_shuffle(frame, exchange.keys, stage.buckets):
             block = Block.of(rows, (index, next(numbers)), folded=folded)._replace(hash_range=hash_range)
             task.report.bytes_shuffled += len(block.data)
-            yield bucket, Pile(task.work.memory_bytes, [block])
+            yield bucket, Pile(task.work.memory_bytes // 2, [block])
 
 
 def _noted(frames: Iterator[pl.DataFrame], stage: Stage, report: Report) -> Iterator[pl.DataFrame]:

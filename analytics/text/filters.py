@@ -71,8 +71,21 @@ class FilteredTokenizer(Tokenizer):
 
     def explode(self, frame: pl.LazyFrame, column: str) -> pl.LazyFrame:
         """Return a row for each token of `column`, in order, with the other columns repeated."""
+        return self._filtered(self._tokens(frame, column), column)
+
+    def explode_pieces(self, frame: pl.DataFrame, column: str) -> pl.LazyFrame:
+        """As `explode`, in any order, for text that the tokenizer has cut into `pieces`."""
+        is_rough = frame[column].str.contains(self.tokenizer.needs_tokenizing)
+        ready = frame.filter(~is_rough & (frame[column].str.len_bytes() > 0)).lazy()
+        return self._filtered(pl.concat([ready, self._tokens(frame.filter(is_rough).lazy(), column)]), column)
+
+    def _tokens(self, frame: pl.LazyFrame, column: str) -> pl.LazyFrame:
+        return frame.with_columns(self.tokenizer.tokenize_column(pl.col(column)).alias(column)).explode(
+            column
+        )
+
+    def _filtered(self, frame: pl.LazyFrame, column: str) -> pl.LazyFrame:
         token = pl.col(column)
-        frame = frame.with_columns(self.tokenizer.tokenize_column(token).alias(column)).explode(column)
         for token_filter in self.filters:
             frame = frame.with_columns(token_filter.apply_column(token).alias(column))
         return frame.drop_nulls(column)

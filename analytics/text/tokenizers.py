@@ -36,11 +36,18 @@ class Tokenizer(ABC):
     splits_at_spaces: ClassVar[bool] = False
     #: A table for `bytes.translate` that changes no token, yet makes more of the pieces equal.
     simplifies_bytes: ClassVar[bytes | None] = None
+    #: A piece in which this pattern finds nothing is a token as it stands.
+    needs_tokenizing: ClassVar[str] = ""
 
     def __init_subclass__(cls) -> None:
         # The shortcuts of a parent class would bypass a new `tokenize`.
         if "tokenize" in vars(cls):
-            for shortcut in {"tokenize_column", "splits_at_spaces", "simplifies_bytes"} - vars(cls).keys():
+            for shortcut in {
+                "tokenize_column",
+                "splits_at_spaces",
+                "simplifies_bytes",
+                "needs_tokenizing",
+            } - vars(cls).keys():
                 setattr(cls, shortcut, vars(Tokenizer)[shortcut])
 
     @abstractmethod
@@ -84,6 +91,7 @@ class WordTokenizer(Tokenizer):
 
     splits_at_spaces = True
     simplifies_bytes = _BLANK_PUNCTUATION
+    needs_tokenizing = "[^a-z0-9]"
 
     def tokenize(self, text: str) -> list[str]:
         if not text.isascii():
@@ -105,6 +113,7 @@ class WhitespaceTokenizer(Tokenizer):
     """Splits on white space and changes nothing."""
 
     splits_at_spaces = True
+    needs_tokenizing = r"[\s\x1c-\x1f]"
 
     def tokenize(self, text: str) -> list[str]:
         return text.split()

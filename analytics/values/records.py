@@ -35,17 +35,20 @@ def gather(items: Iterator[Any], names: Sequence[str] | None, who: str) -> Itera
 
 
 def _runs(items: Iterator[Any], names: Sequence[str] | None, who: str) -> Iterator[tuple[pl.DataFrame, int]]:
-    limit = 64
+    limit, kind_of, pair, immutable = 64, type, tuple, IMMUTABLE
     while True:
         keys: list[Any] = []
         values: list[Any] = []
         rows: list[dict[str, Any]] = []
         # This loop runs once for each pair that a job makes, so it calls as little as it can.
         for item in islice(items, limit):
-            if type(item) is tuple and len(item) == 2:
-                key, value = item
+            if kind_of(item) is pair:
+                try:
+                    key, value = item
+                except ValueError:
+                    raise _misshapen(item, who) from None
                 keys.append(key)
-                values.append(value if type(value) in IMMUTABLE else snapshot(value))
+                values.append(value if kind_of(value) in immutable else snapshot(value))
             else:
                 rows.append(snapshot(item if type(item) is dict else _as_row(item, who)))
         if keys and rows:
@@ -70,7 +73,11 @@ def _as_row(item: Any, who: str) -> dict[str, Any]:
         return dict(item._asdict())
     if dataclasses.is_dataclass(item):
         return {field.name: getattr(item, field.name) for field in dataclasses.fields(item)}
-    raise AnalyticsError(
+    raise _misshapen(item, who)
+
+
+def _misshapen(item: Any, who: str) -> AnalyticsError:
+    return AnalyticsError(
         f"{who} yielded {repr(item)[:200]}. Yield (key, value) pairs or rows as dicts; "
         "to give just one, write `yield`, not `return`."
     )

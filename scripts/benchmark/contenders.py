@@ -65,6 +65,7 @@ def _spark():
     from pyspark.sql import SparkSession
 
     os.environ["PYSPARK_PYTHON"] = sys.executable
+    os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
     settings = {
         "spark.driver.memory": "8g",
         "spark.driver.host": "127.0.0.1",

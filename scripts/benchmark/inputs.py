@@ -95,6 +95,12 @@ BUILDERS = {
     "sales.jsonl": _copy(lambda scale: sales(int(6e6 * scale)), "format json"),
     "access.log": _copy(_log, "format csv, header false, quote '', delimiter '\t'"),
     "versions.csv": _copy(_versions, "format csv"),
+    "keys.parquet": _copy(
+        lambda scale: f"select 'key-' || hash(i) as key from range({int(1e8 * scale)}) t(i)", "format parquet"
+    ),
+    "values.parquet": _copy(
+        lambda scale: f"select hash(i) // 2 as n from range({int(4e7 * scale)}) t(i)", "format parquet"
+    ),
     "gzip": _gzip,
     "small-files": _small_files,
 }

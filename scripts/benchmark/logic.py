@@ -58,3 +58,21 @@ class MedianOfLengths(Module):
 class Copy(Module):
     def configure(self, binder):
         binder.install(Steps(Step()))
+
+
+class AllToOne(Mapper):
+    def map(self, record):
+        yield "the only key", record["n"]
+
+
+class CountRising(Reducer):
+    def reduce(self, key, values):
+        count = last = 0
+        for value in values:
+            count, last = count + (value >= last), value
+        yield key, count
+
+
+class OneKey(Module):
+    def configure(self, binder):
+        binder.install(Steps(Step(mapper=AllToOne, sort_values_by="value", reducer=CountRising)))

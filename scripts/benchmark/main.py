@@ -20,6 +20,7 @@ import polars as pl
 from benchmark.cases import CASES
 from benchmark.contenders import CONTENDERS, Trial, timed
 from benchmark.inputs import built
+from benchmark.limits import print_limits
 
 MOST_RUNS = 5
 SECONDS_FOR_RUNS = 10
@@ -112,8 +113,14 @@ def main():
     parser.add_argument(
         "--folder", type=Path, default=Path(__file__).parents[2] / ".bench", help="for the inputs"
     )
+    parser.add_argument(
+        "--limits", action="store_true", help="measure memory and start-up in place of the cases"
+    )
     options = parser.parse_args()
     folder = options.folder.absolute() / f"scale-{options.scale:g}"
+    if options.limits:
+        print_limits(folder, options.scale)
+        return
     warm_times, whole_times, postgres = {}, {}, None
     with ExitStack() as stack:
         processes = {

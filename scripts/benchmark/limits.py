@@ -1,0 +1,69 @@
+"""Measures the workers' peak memory on the hardest inputs, and the commands that start no JVM."""
+
+import contextlib
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import duckdb
+import psutil
+
+from benchmark.inputs import built
+
+ANALYTICS = str(Path(sys.executable).with_name("analytics"))
+
+
+def _peak_bytes(process):
+    """Return the kernel's high-water mark, which no sampling can miss."""
+    lines = Path(f"/proc/{process.pid}/status").read_text().splitlines()
+    return max((int(line.split()[1]) * 1024 for line in lines if line.startswith("VmHWM")), default=0)
+
+
+def watched(*arguments):
+    """Run a command, and return its seconds and the peak bytes of its largest Python worker and of its driver."""
+    started, worker, driver = time.perf_counter(), 0, 0
+    process = psutil.Popen([ANALYTICS, *map(str, arguments)], stdout=subprocess.DEVNULL)
+    while process.poll() is None:
+        with contextlib.suppress(psutil.Error, OSError):
+            driver = max(driver, _peak_bytes(process))
+            workers = [
+                child for child in process.children(recursive=True) if child.name().startswith("python")
+            ]
+            worker = max([worker, *map(_peak_bytes, workers)])
+        time.sleep(0.05)
+    if process.returncode:
+        sys.exit(f"{arguments} failed.")
+    return time.perf_counter() - started, worker, driver
+
+
+def print_limits(folder, scale):
+    output = folder / "output"
+    keys, values = int(1e8 * scale), int(4e7 * scale)
+    runs = [
+        (
+            f"{keys:,} distinct keys",
+            ["aggregate", built("keys.parquet", folder, scale), "--by", "key"],
+            "count(*)",
+            keys,
+        ),
+        (
+            f"one key with {values:,} sorted values",
+            ["benchmark.logic.OneKey", built("values.parquet", folder, scale)],
+            "sum(value)",
+            values,
+        ),
+    ]
+    for title, job, total, expected in runs:
+        shutil.rmtree(output, ignore_errors=True)
+        seconds, worker, _ = watched("run", *job, "-o", f"{output}/")
+        if duckdb.sql(f"select {total} from '{output}/*.parquet'").fetchall() != [(expected,)]:
+            sys.exit(f"{title}: the answer is wrong.")
+        print(f"{title}: {seconds:.1f} s, {worker / 1e9:.2f} GB in the largest worker")
+    shutil.rmtree(output)
+    small = ["wordcount", Path(__file__).parents[2] / "docs" / "jobs.md"]
+    run, preview, explain = (
+        min(watched(name, *small)[0] for _ in range(3)) for name in ("run", "preview", "explain")
+    )
+    print(f"A small cold run: {run:.2f} s; preview {preview / run:.2f} of that, explain {explain / run:.2f}")
