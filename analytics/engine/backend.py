@@ -15,6 +15,7 @@ from pyspark.errors import PySparkException
 from analytics.engine import session
 from analytics.engine.settings import WIRING_KEY, Progress
 from analytics.engine.shipping import is_local, shipper
+from analytics.engine.shuffle import reduce_by_bucket
 from analytics.engine.worker import error_from
 from analytics.tasks.backend import Backend, TaskBody
 from analytics.tasks.piles import Block
@@ -108,13 +109,10 @@ class SparkBackend(Backend):
         return datasets[0] if len(datasets) == 1 else self.context.union(list(datasets))
 
     def map(self, dataset: RDD[Any], body: TaskBody | None) -> RDD[Any]:
-        return dataset.mapPartitionsWithIndex(self._ship(body), preservesPartitioning=body is None)
+        return dataset.mapPartitionsWithIndex(self._ship(body))
 
     def shuffle(self, dataset: RDD[Any], buckets: int) -> RDD[Any]:
-        # Partitioning first, by the same function, is still one shuffle. It leaves out the map-side merger
-        # of reduceByKey, which looks at its memory only every 1,000 blocks.
-        by_bucket = self.map(dataset.partitionBy(buckets, int), None)
-        return by_bucket.reduceByKey(lambda left, right: left.merge(right), buckets, int)
+        return reduce_by_bucket(dataset, buckets, self._ship)
 
     def collect(self, dataset: RDD[Any]) -> list[Any]:
         return self._wait(dataset.collect)

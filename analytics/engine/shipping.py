@@ -83,6 +83,8 @@ def shipper(
     revisions = {
         top.name.partition(".")[0]: value for top, value in digests.items() if top.name != "analytics"
     }
+    # On this machine, a relative path means to a task what it means to the caller.
+    folder = None if archive else str(Path.cwd())
     classes = _pack_classes(wiring)
 
     def ship(body: Any) -> Callable[[int, Iterable[Any]], Iterator[Any]]:
@@ -101,6 +103,8 @@ def shipper(
             os.environ.setdefault(
                 "_RJEM_MALLOC_CONF", "dirty_decay_ms:3000,muzzy_decay_ms:0,oversize_threshold:0"
             )
+            if folder:
+                os.chdir(folder)
             roots = [SparkFiles.get(archive)] if archive else paths
             sys.path[:] = dict.fromkeys([*roots, *sys.path])
             # Workers are reused, and would otherwise go on running code that has since been edited.

@@ -14,6 +14,7 @@ from analytics.contracts.stores import ReadOptions, Sink, Source, WriteOptions
 from analytics.errors import refuse_problems
 from analytics.launch.options import Options
 from analytics.launch.request import Request
+from analytics.stores import catalog
 from analytics.tasks import program
 from analytics.tasks.blame import blame
 from analytics.tasks.task import PER_TASK, open_container
@@ -76,7 +77,7 @@ def make_plan(request: Request, configured_wiring: str, bound: Mapping[type, Any
         read=replace(container.get(ReadOptions), by_file=by_file, **_chosen(options, ReadOptions)),
         write=WriteOptions(**_chosen(options, WriteOptions)) if options.output else None,
         bad_records=options.bad_records,
-        lookup=options.lookup,
+        lookup=options.lookup and catalog.absolute(options.lookup),
         on=tuple(options.on),
         shape=_shape(options, steps, ranked),
     )

@@ -1,6 +1,9 @@
 """Picks the store that a path or a URL names. Stores load only when they are used."""
 
+import re
 from collections.abc import Sequence
+from pathlib import Path
+from urllib.parse import quote
 
 from analytics.contracts.context import BadRecords
 from analytics.contracts.stores import ReadOptions, Sink, Source, WriteOptions
@@ -12,6 +15,13 @@ _DATABASE_SCHEMES = ("sqlite", "postgresql", "postgres")
 def is_table(location: str) -> bool:
     scheme, separator, _ = location.partition("://")
     return bool(separator) and scheme.partition("+")[0] in _DATABASE_SCHEMES
+
+
+def absolute(location: str) -> str:
+    """Return a location that means the same in any working folder."""
+    if relative := re.fullmatch(r"(sqlite[^:]*:///)([^/].*)", location):
+        return f"{relative[1]}{quote(str(Path.cwd()))}/{relative[2]}"
+    return location if "://" in location else str(Path(location).expanduser().absolute())
 
 
 def open_source(locations: Sequence[str], options: ReadOptions, bad_records: BadRecords) -> Source:

@@ -168,7 +168,7 @@ class Reduction(Exchange):
         half_bytes = self.memory_bytes // 2
         for piece in pile.pieces(self.keys, half_bytes, self._exact):
             fits = piece.size_bytes <= half_bytes
-            gulps = piece.drain(half_bytes + 1 if fits else half_bytes // 2, self._exact)
+            gulps = piece.drain(half_bytes + 1 if fits else half_bytes // 4, self._exact)
             frames = (self._with_order(flush.frame) for flush in gulps)
             if fits:
                 ordered: Iterator[pl.DataFrame] = map(self._arranged, frames)

@@ -22,15 +22,21 @@ def sort_frame(frame: pl.LazyFrame, descending: Mapping[str, bool]) -> pl.LazyFr
     return frame.sort(by, descending=list(descending.values()), nulls_last=True, maintain_order=True)
 
 
+def _sorted(frame: pl.DataFrame, descending: Mapping[str, bool]) -> pl.DataFrame:
+    # A hot key fills whole frames, and comparing it with itself would be most of the work.
+    varying = {
+        name: down for name, down in descending.items() if frame[name].ne_missing(frame[name].head(1)).any()
+    }
+    return sort_frame(frame.lazy(), varying).collect(engine="in-memory")
+
+
 def sort_frames(
     frames: Iterator[pl.DataFrame], descending: Mapping[str, bool], exact: Collection[str] = ()
 ) -> Iterator[pl.DataFrame]:
     """Sort each frame into a run on disk, then merge the runs. A lone frame never reaches the disk."""
     first = list(islice(frames, 2))
     if len(first) < 2 or not descending:
-        yield from (
-            sort_frame(frame.lazy(), descending).collect(engine="in-memory") for frame in chain(first, frames)
-        )
+        yield from (_sorted(frame, descending) for frame in chain(first, frames))
         return
     order = {**descending, _POSITION: False}
     chunks, heads, runs, position = Pile(0), [], 0, 0
@@ -39,7 +45,7 @@ def sort_frames(
             numbered = frame.with_columns(
                 (pl.int_range(pl.len(), dtype=pl.Int64) + position).alias(_POSITION)
             )
-            run = sort_frame(numbered.lazy(), descending).collect(engine="in-memory")
+            run = _sorted(numbered, descending)
             position, runs = position + frame.height, runs + 1
             for chunk in run.iter_slices(max(256, run.height // _CHUNKS_IN_A_RUN)):
                 chunks.append(Block.of(chunk))
@@ -57,13 +63,13 @@ def _merge(
     chunks: Sequence[Block], heads: pl.DataFrame, order: Mapping[str, bool], step: int, exact: Collection[str]
 ) -> Iterator[pl.DataFrame]:
     """Take chunks in the order of their first rows. What sorts before the next chunk's first row is final."""
-    queue = sort_frame(heads.with_row_index(_CHUNK).lazy(), order).collect(engine="in-memory")
+    queue = _sorted(heads.with_row_index(_CHUNK), order)
     rest: list[pl.DataFrame] = []
     for start in range(0, queue.height, step):
         rows = concat(rest + [chunks[number].load() for number in queue[_CHUNK][start : start + step]], exact)
         fence = queue.slice(start + step, 1).drop(_CHUNK)
         places = concat([rows.select(map(column, order)), fence]).with_row_index(_CHUNK)
-        ranked = sort_frame(places.lazy(), order).select(_CHUNK).collect(engine="in-memory").to_series()
+        ranked = _sorted(places, order)[_CHUNK]
         final = ranked.index_of(rows.height) if fence.height else rows.height
         assert final is not None
         rest = [rows[ranked.slice(final + 1)]]

@@ -24,7 +24,9 @@ def _peak_bytes(process):
 def watched(*arguments):
     """Run a command, and return its seconds and the peak bytes of its largest Python worker and of its driver."""
     started, worker, driver = time.perf_counter(), 0, 0
-    process = psutil.Popen([ANALYTICS, *map(str, arguments)], stdout=subprocess.DEVNULL)
+    process = psutil.Popen(
+        [ANALYTICS, *map(str, arguments)], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    )
     while process.poll() is None:
         with contextlib.suppress(psutil.Error, OSError):
             driver = max(driver, _peak_bytes(process))
