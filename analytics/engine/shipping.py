@@ -101,7 +101,7 @@ def shipper(
             os.environ["POLARS_MAX_THREADS"] = str(running.cpus() if running else 1)
             # Polars' allocator would hand each batch's memory back, and fault it in again for the next.
             os.environ.setdefault(
-                "_RJEM_MALLOC_CONF", "dirty_decay_ms:3000,muzzy_decay_ms:0,oversize_threshold:0"
+                "_RJEM_MALLOC_CONF", "dirty_decay_ms:1000,muzzy_decay_ms:0,oversize_threshold:0"
             )
             if folder:
                 os.chdir(folder)

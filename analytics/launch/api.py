@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from analytics.engine.settings import WIRING_KEY, Progress, live_wiring
 from analytics.launch.execution import execute
 from analytics.launch.inputs import is_spark_frame
+from analytics.launch.placement import run_plan
 from analytics.launch.plan import Plan, make_plan
 from analytics.launch.request import Job, Request, make_request
 from analytics.launch.result import Result
@@ -49,15 +50,7 @@ def run_on_spark(
     one_run: bool = False,
 ) -> Result:
     plan = plan_for(request, spark, ranked=ranked)
-
-    def open_backend() -> Any:
-        from analytics.engine.backend import SparkBackend
-        from analytics.engine.session import spark_context
-
-        context = spark_context(spark, request.options.master, request.options.spark_conf, one_run=one_run)
-        return SparkBackend(context, spark, plan.work.wiring, progress)
-
-    return execute(plan, {}, open_backend)
+    return run_plan(plan, spark, progress, one_run=one_run)
 
 
 def run_in_process(

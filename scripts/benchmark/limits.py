@@ -40,7 +40,7 @@ def watched(*arguments):
     return time.perf_counter() - started, worker, driver
 
 
-def print_limits(folder, scale):
+def measure(folder, scale):
     output = folder / "output"
     keys, values = int(1e8 * scale), int(4e7 * scale)
     runs = [

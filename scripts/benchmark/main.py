@@ -10,6 +10,7 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from fnmatch import fnmatch
+from importlib import import_module
 from multiprocessing import get_context
 from pathlib import Path
 from statistics import geometric_mean
@@ -20,8 +21,8 @@ import polars as pl
 from benchmark.cases import CASES
 from benchmark.contenders import CONTENDERS, Trial, timed
 from benchmark.inputs import built
-from benchmark.limits import print_limits
 
+SUITES = ("limits", "crawl", "hdfs", "service")
 MOST_RUNS = 5
 SECONDS_FOR_RUNS = 10
 
@@ -113,13 +114,11 @@ def main():
     parser.add_argument(
         "--folder", type=Path, default=Path(__file__).parents[2] / ".bench", help="for the inputs"
     )
-    parser.add_argument(
-        "--limits", action="store_true", help="measure memory and start-up in place of the cases"
-    )
+    parser.add_argument("--suite", choices=SUITES, help="measure this in place of the cases")
     options = parser.parse_args()
     folder = options.folder.absolute() / f"scale-{options.scale:g}"
-    if options.limits:
-        print_limits(folder, options.scale)
+    if options.suite:
+        import_module(f"benchmark.{options.suite}").measure(folder, options.scale)
         return
     warm_times, whole_times, postgres = {}, {}, None
     with ExitStack() as stack:
