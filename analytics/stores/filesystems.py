@@ -26,3 +26,9 @@ def _s3(endpoint: str | None, region: str) -> fs.FileSystem:
     # The AWS client would otherwise ask the cloud's metadata address for credentials.
     os.environ.setdefault("AWS_EC2_METADATA_DISABLED", "true")
     return fs.S3FileSystem(endpoint_override=endpoint, region=region)
+
+
+def task_environment() -> dict[str, str]:
+    """On the driver: return the variables, none of them secret, that a task needs to reach the same stores."""
+    names = ("AWS_ENDPOINT_URL", "AWS_REGION", "AWS_DEFAULT_REGION")
+    return {name: os.environ[name] for name in names if name in os.environ}
