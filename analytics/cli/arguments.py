@@ -75,7 +75,10 @@ def _parser(program: str, description: str | None, parameters: Mapping[str, Para
 
 
 def parse_request(program: str, job: str, arguments: Sequence[str]) -> Request:
-    entry, preset = resolve_job(job)
+    # The job's flags are known only once its code is at hand.
+    early = Parser(program, add_help=False, allow_abbrev=False)
+    early.add_argument("--code")
+    entry, preset, revision = resolve_job(job, early.parse_known_args(arguments)[0].code)
     try:
         cls = load_class(entry.path)
     except UsageError as error:
@@ -87,7 +90,7 @@ def parse_request(program: str, job: str, arguments: Sequence[str]) -> Request:
         flag = unknown[0].partition("=")[0]
         near = suggest(flag, map(_flag, [*parameters, *OPTIONS]))
         raise UsageError(f'No option is called "{flag}".{near} See `{program} --help`.')
-    options = vars(parsed)
+    options: dict[str, Any] = vars(parsed) | {"code": revision and revision.pinned}
     params = {
         name.removeprefix(_PARAMETER): options.pop(name)
         for name in list(options)

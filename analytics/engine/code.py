@@ -5,7 +5,8 @@ import hashlib
 import site
 import sys
 import sysconfig
-from collections.abc import Iterator
+import zipfile
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -14,6 +15,9 @@ from analytics.wiring.loader import unimportable_in
 
 #: Larger files beside a package's code are taken for inputs, and stay behind.
 MAX_DATA_FILE_BYTES = 10_000_000
+
+#: A folder on the path that holds this file holds libraries, as site-packages does.
+LIBRARIES_MARKER = "analytics-libraries.json"
 
 _INSTALLED = (
     *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib", "scripts")),
@@ -25,10 +29,12 @@ _OUR_PACKAGES = {Path(__file__).resolve().parents[2] / name for name in ("analyt
 
 def own_code() -> list[Path]:
     """Return the top-level packages and modules that are loaded from outside the environment, and what they import."""
-    found = {top for top in _OUR_PACKAGES if not str(top).startswith(_INSTALLED)}
+    packed = [str(Path(root).absolute()) for root in sys.path if Path(root, LIBRARIES_MARKER).is_file()]
+    installed = (*_INSTALLED, *packed)
+    found = {top for top in _OUR_PACKAGES if not str(top).startswith(installed)}
     for name, module in list(sys.modules.items()):
         file = getattr(module, "__dict__", {}).get("__file__")
-        if file and name != "__main__" and not file.startswith(_INSTALLED):
+        if file and name != "__main__" and not file.startswith(installed):
             top = _top_of(name, file)
             found.update([top] if top else [])
     waiting = [*found, *filter(None, [_main_file()])]
@@ -49,7 +55,11 @@ def _top_of(name: str, file: str) -> Path | None:
     path = Path(file).absolute()
     depth = name.count(".") + (path.stem == "__init__")
     top = [path, *path.parents][min(depth, len(path.parents))]
-    return top if top.name.partition(".")[0] == name.partition(".")[0] and top.name != "pyspark" else None
+    return (
+        top
+        if top.name.partition(".")[0] == name.partition(".")[0] and top.name not in ("pyspark", "py4j")
+        else None
+    )
 
 
 def _main_file() -> Path | None:
@@ -57,6 +67,34 @@ def _main_file() -> Path | None:
     return (
         Path(file).absolute() if file and not file.startswith(_INSTALLED) and Path(file).is_file() else None
     )
+
+
+def project_code(project: Path) -> list[Path]:
+    """Return a project's top-level modules and packages, without its tests."""
+    entries = [
+        entry for root in (project, project / "src") if root.is_dir() for entry in sorted(root.iterdir())
+    ]
+    return [
+        entry
+        for entry in entries
+        if entry.stem.isidentifier()
+        and not entry.stem.startswith(("test_", "conftest"))
+        and entry.name not in ("tests", "src", "scripts", "setup.py")
+        and (entry.suffix == ".py" or (entry.is_dir() and any(entry.glob("*.py"))))
+    ]
+
+
+def archive_members(tops: Iterable[Path]) -> dict[str, Path]:
+    return {str(file.relative_to(top.parent)): file for top in tops for file in files_of(top)}
+
+
+def write_archive(path: Path, members: Mapping[str, Path | str]) -> None:
+    """Write a zip file. A member is a file to copy, or its text."""
+    with zipfile.ZipFile(
+        path, "w", zipfile.ZIP_DEFLATED, compresslevel=1, strict_timestamps=False
+    ) as archive:
+        for name, content in members.items():
+            archive.writestr(name, content) if isinstance(content, str) else archive.write(content, name)
 
 
 def files_of(top: Path) -> Iterator[Path]:

@@ -2,16 +2,16 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import polars as pl
 import pyarrow as pa
+import pyspark
 from pyspark import RDD
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 from pyspark.sql.types import BinaryType, StructField, StructType
 from pyspark.sql.udf import UserDefinedFunction
-from pyspark.util import PythonEvalType
 
 from analytics.contracts.stores import LINE
 from analytics.errors import UsageError
@@ -21,13 +21,17 @@ from analytics.values.schemas import conform, public
 
 Ship = Callable[[Any], Any]
 
+#: PythonEvalType.SQL_MAP_ARROW_ITER_UDF, whose module differs between Spark 3.5 and 4.
+_MAP_ARROW_ITERATOR = 207
 _PACKED = StructType([StructField("arrow", BinaryType())])
 
 
 def _map_in_arrow(frame: DataFrame, function: Callable[[Any], Any], schema: StructType) -> DataFrame:
     """`DataFrame.mapInArrow`, without its demand for pandas, which it never uses."""
-    udf = UserDefinedFunction(function, schema, evalType=PythonEvalType.SQL_MAP_ARROW_ITER_UDF)
+    udf = UserDefinedFunction(function, schema, evalType=_MAP_ARROW_ITERATOR)
     call = udf(*(frame[f"`{name.replace('`', '``')}`"] for name in frame.columns))
+    if pyspark.__version__.startswith("3."):
+        return DataFrame(frame._jdf.pythonMapInArrow(cast(Any, call)._jc.expr(), False), frame.sparkSession)
     return DataFrame(frame._jdf.mapInArrow(call._jc, False, None), frame.sparkSession)
 
 

@@ -12,6 +12,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import pyspark
 from platformdirs import user_state_path
 from py4j.protocol import Py4JError
 from pyspark import SparkConf, SparkContext
@@ -54,7 +55,7 @@ def spark_context(
             return _start(master, conf, one_run)
     wanted = {**conf, **({"spark.master": master} if master else {})}
     for key, value in wanted.items():
-        if key != WIRING_KEY and context._conf.get(key) != value:
+        if key != WIRING_KEY and not is_submitted() and context._conf.get(key) != value:
             raise UsageError(
                 f"Spark is already running, with {key}={context._conf.get(key)}, so it cannot take {value}. "
                 "Set it where the session is made, or stop that session first."
@@ -105,19 +106,34 @@ def _start(master: str | None, settings: Mapping[str, str], one_run: bool) -> Sp
             signal.signal(signal.SIGINT, interrupt)
 
 
-def _launch(conf: SparkConf) -> Any:
-    global log_path
-    # scripts/setup puts a Java here when the machine has no suitable one.
+def _find_java() -> None:
+    # The checkout's set-up puts a Java here when the machine has no suitable one.
     own_java = Path(sys.prefix) / "java" / "lib" / "jvm"
     if own_java.is_dir():
         os.environ["JAVA_HOME"] = str(own_java)
     elif not os.environ.get("JAVA_HOME") and not shutil.which("java"):
         raise UsageError("Spark needs Java 17 or later, and none was found. Install one, or set JAVA_HOME.")
+
+
+def spark_program(name: str) -> str:
+    """Return the path of one of Spark's commands, with the environment ready for it."""
+    _find_java()
+    home = os.environ.setdefault("SPARK_HOME", str(Path(pyspark.__file__).parent))
+    return str(Path(home, "bin", name))
+
+
+def new_log() -> Path:
     folder = user_state_path("wired-analytics") / "logs"
     folder.mkdir(parents=True, exist_ok=True)
     for old in sorted(folder.glob("spark-*.log"))[:-KEPT_LOGS]:
         old.unlink(missing_ok=True)
-    log_path = str(folder / f"spark-{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}.log")
+    return folder / f"spark-{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}.log"
+
+
+def _launch(conf: SparkConf) -> Any:
+    global log_path
+    spark_program("spark-submit")
+    log_path = str(new_log())
     with Path(log_path).open("wb") as log:
         gateway = launch_gateway(conf, {"stdout": log, "stderr": log})  # type: ignore[no-untyped-call]
     atexit.register(_end, gateway)

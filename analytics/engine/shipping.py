@@ -1,11 +1,9 @@
 """Brings a task's code to the worker that runs it."""
 
 import hashlib
-import pickle
 import sys
 import tempfile
 import threading
-import zipfile
 from collections.abc import Callable, Iterable, Iterator
 from io import BytesIO
 from pathlib import Path
@@ -15,8 +13,10 @@ from weakref import WeakKeyDictionary
 import cloudpickle
 from pyspark import SparkContext
 
-from analytics.engine.code import digest, files_of, own_code
+from analytics.engine.code import archive_members, digest, own_code, write_archive
+from analytics.engine.worker import library_versions
 from analytics.errors import UsageError
+from analytics.stores.filesystems import task_environment
 from analytics.wiring.loader import class_path, is_importable, unimportable_in
 
 _archives: WeakKeyDictionary[SparkContext, set[str]] = WeakKeyDictionary()
@@ -60,10 +60,7 @@ def _send_archive(context: SparkContext, digests: dict[Path, str]) -> str:
         if name not in _archives.setdefault(context, set()):
             # Spark serves the file from here until the context stops, and then removes the folder.
             path = Path(tempfile.mkdtemp(dir=context._temp_dir)) / name
-            files = {file.relative_to(top.parent): file for top in digests for file in files_of(top)}
-            with zipfile.ZipFile(path, "w", strict_timestamps=False) as archive:
-                for member, file in files.items():
-                    archive.write(file, member)
+            write_archive(path, archive_members(digests))
             context.addArchive(str(path))
             _archives[context].add(name)
     return name
@@ -85,7 +82,7 @@ def shipper(
     }
     # On this machine, a relative path means to a task what it means to the caller.
     folder = None if archive else str(Path.cwd())
-    classes = _pack_classes(wiring)
+    classes, versions, environment = _pack_classes(wiring), library_versions(), task_environment()
 
     def ship(body: Any) -> Callable[[int, Iterable[Any]], Iterator[Any]]:
         packed = cloudpickle.dumps(body)
@@ -105,6 +102,7 @@ def shipper(
             )
             if folder:
                 os.chdir(folder)
+            os.environ.update(environment)
             roots = [SparkFiles.get(archive)] if archive else paths
             sys.path[:] = dict.fromkeys([*roots, *sys.path])
             # Workers are reused, and would otherwise go on running code that has since been edited.
@@ -118,7 +116,7 @@ def shipper(
 
             from analytics.engine.worker import run_task
 
-            return run_task(pickle.loads(classes), pickle.loads(packed), index, items)
+            return run_task(versions, classes, packed, index, items)
 
         return task
 

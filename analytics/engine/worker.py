@@ -4,10 +4,12 @@ import base64
 import ctypes
 import gc
 import json
+import pickle
 import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
+from importlib.metadata import version
 from typing import Any
 
 from analytics.contracts.stores import SchemaOutgrownError
@@ -21,9 +23,24 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _ENVELOPE = re.compile(r"analytics-error:([\w+/=]+);")
 
 
+@cache
+def library_versions() -> dict[str, str]:
+    """The libraries whose objects pass between the driver and its tasks."""
+    return {name: version(name) for name in ("polars", "pyarrow", "injector")}
+
+
 def run_task(
-    classes: Mapping[str, type], body: TaskBody | None, index: int, items: Iterable[Any]
+    versions: Mapping[str, str], packed_classes: bytes, packed_body: bytes, index: int, items: Iterable[Any]
 ) -> Iterator[Any]:
+    for name, own in library_versions().items():
+        if own != versions[name]:
+            raise _envelope(
+                UsageError(
+                    f"An executor has {name} {own}, and the driver has {versions[name]}. Install one version on "
+                    "every machine, or let --cluster send the driver's."
+                )
+            )
+    classes, body = pickle.loads(packed_classes), pickle.loads(packed_body)
     adopt(classes)
     for cls in classes.values():
         if cls.__module__ == "__main__" and "." not in cls.__qualname__:
@@ -49,10 +66,15 @@ def _enveloped(body: TaskBody, index: int, items: Iterable[Any]) -> Iterator[Any
     try:
         yield from body(index, items)
     except AnalyticsError as error:
-        # Spark passes on only a traceback's text, so the error travels within it.
-        kind = next(name for name, cls in _KINDS.items() if isinstance(error, cls))
-        letter = base64.b64encode(json.dumps([kind, str(error)]).encode()).decode()
-        raise RuntimeError(f"analytics-error:{letter};") from error
+        raise _envelope(error) from error
+
+
+def _envelope(error: AnalyticsError) -> RuntimeError:
+    """Spark passes on only a traceback's text, so the error travels within it."""
+    kind = next(name for name, cls in _KINDS.items() if isinstance(error, cls))
+    return RuntimeError(
+        f"analytics-error:{base64.b64encode(json.dumps([kind, str(error)]).encode()).decode()};"
+    )
 
 
 def error_from(spark_message: str, log: str | None) -> AnalyticsError:
@@ -66,7 +88,19 @@ def error_from(spark_message: str, log: str | None) -> AnalyticsError:
     if missing := re.search(r"No module named '(\w+)", spark_message):
         return AnalyticsError(
             f"The executors' Python has no \"{missing[1]}\". Install wired-analytics and the job's libraries "
-            "there, or point PYSPARK_PYTHON at a Python that has them."
+            "there, or use --cluster, which sends ours and those that the project declares."
+        )
+    if mismatch := re.search(
+        r"different version:? \(?(\d+\D+\d+)\)? than that in driver:? (\d+\.\d+)", spark_message
+    ):
+        return UsageError(
+            f"The executors run Python {mismatch[1].replace(', ', '.')}, and the driver {mismatch[2]}. Name a Python "
+            f"{mismatch[2]} of the nodes as `python` in the cluster's profile, or in PYSPARK_PYTHON."
+        )
+    if absent := re.search(r'Cannot run program "([^"]+)"', spark_message):
+        return UsageError(
+            f"The nodes have no {absent[1]}. Name their Python as `python` in the cluster's profile, "
+            "or in PYSPARK_PYTHON."
         )
     if "exited unexpectedly" in spark_message:
         return AnalyticsError(f"A Python worker died; if it ran out of memory, lower --memory. {where}")

@@ -63,6 +63,10 @@ class Options:
     on: Annotated[Sequence[str], "the lookup's key, as INPUT_COLUMN=LOOKUP_COLUMN"] = ()
     wiring: Annotated[Sequence[str], "override the job's bindings"] = ()
     master: Annotated[str | None, "where Spark runs; local[*] by default"] = None
+    cluster: Annotated[str | None, "a profile in conf/clusters/"] = None
+    code: Annotated[
+        str | None, _AS_TEXT, "the job's project: a folder, or a git URL with an optional @REVISION"
+    ] = None
     conf: Annotated[Sequence[str], BeforeValidator(_settings), "a Spark setting, as KEY=VALUE"] = ()
     input_format: Annotated[
         str | None, "text, csv, tsv, jsonl, parquet or access-log; by default the extension's"
@@ -119,6 +123,7 @@ def clashes(options: Options) -> list[str]:
         options.overwrite or options.mode or options.output_key or options.partition_by or options.if_changed
     )
     rules = [
+        (options.cluster and options.master, "--cluster names a master itself. Leave out --master."),
         (options.per and options.top is None, "--per cuts each group to --top rows. Add --top N."),
         (
             bool(options.lookup) != bool(options.on),

@@ -11,6 +11,7 @@ from injector import Module
 from analytics.errors import UsageError, refuse_problems
 from analytics.launch.options import Options, clashes, convert_options
 from analytics.launch.presets import Preset, layered, load_preset
+from analytics.launch.revisions import Revision, activate
 from analytics.wiring.entries import as_literal, entry_of, parse_entries
 from analytics.wiring.loader import load_class
 from analytics.wiring.parameters import parameters_of
@@ -26,6 +27,12 @@ class Request:
     params: dict[str, Any]
     options: Options
     preset_wiring: Sequence[str]
+    #: The folder that `code` resolved to.
+    project: Path | None = None
+
+    @property
+    def revision(self) -> str | None:
+        return self.options.code
 
     def entries(self, configured_wiring: str, problems: list[str]) -> list[Entry]:
         """Return the wiring from the lowest precedence to the highest. The job's module comes first, once."""
@@ -39,20 +46,24 @@ class Request:
         return [replace(job, arguments=job.arguments | self.params), *others]
 
 
-def resolve_job(job: Job) -> tuple[Entry, Preset]:
-    if "" not in sys.path and str(Path.cwd()) not in sys.path:
+def resolve_job(job: Job, code: str | Path | None = None) -> tuple[Entry, Preset, Revision | None]:
+    """Make the job's code importable, and follow its name to a module."""
+    code = code or (load_preset(job).options.get("code") if isinstance(job, str) else None)
+    revision = activate(str(code)) if code else None
+    if not revision and "" not in sys.path and str(Path.cwd()) not in sys.path:
         sys.path.insert(0, str(Path.cwd()))
     if not isinstance(job, str):
-        return entry_of(job), Preset("")
-    preset = load_preset(job)
+        return entry_of(job), Preset(""), revision
+    preset = load_preset(job, revision.folder if revision else None)
     entry = parse_entry(preset.job)
-    return replace(entry, arguments=entry.arguments | _literals(entry, preset.params)), preset
+    return replace(entry, arguments=entry.arguments | _literals(entry, preset.params)), preset, revision
 
 
 def make_request(
     job: Job, inputs: Any, params: Mapping[str, Any] | None, options: Mapping[str, Any]
 ) -> Request:
-    entry, preset = resolve_job(job)
+    entry, preset, revision = resolve_job(job, options.get("code"))
+    options = {**options, "code": revision and revision.pinned}
     problems: list[str] = []
     preset_wiring = preset.options.pop("wiring", ())
     chosen = Options(**layered(preset.options, convert_options(options, problems)))
@@ -60,7 +71,12 @@ def make_request(
     given = {name.replace("-", "_"): value for name, value in (params or {}).items()}
     no_inputs = inputs is None or (isinstance(inputs, list | tuple) and not inputs)
     return Request(
-        entry, preset.inputs if no_inputs else inputs, _literals(entry, given), chosen, preset_wiring
+        entry,
+        preset.inputs if no_inputs else inputs,
+        _literals(entry, given),
+        chosen,
+        preset_wiring,
+        revision.folder if revision else None,
     )
 
 

@@ -20,6 +20,8 @@ class Summary:
     seconds: float = 0.0
     #: True when `if_changed` found nothing to do.
     skipped: bool = False
+    #: True when the driver ran on a cluster, and kept the other figures there.
+    is_remote: bool = False
     output: str | None = None
     records: int = 0
     bytes_read: int = 0
@@ -51,6 +53,8 @@ class Summary:
     def __str__(self) -> str:
         if self.skipped:
             return f"Skipped: nothing has changed since {self.output} was made."
+        if self.is_remote:
+            return "\n".join([f"Wrote {self.output}, in {self.seconds:.1f} s.", *self.notes])
         target = f" in {self.output}" if self.output else ""
         lines = [
             f"{self.records:,} records ({_size(self.bytes_read)}) gave {self.rows:,} rows{target}, "

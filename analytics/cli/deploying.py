@@ -1,0 +1,92 @@
+"""`analytics clusters` and `analytics package`."""
+
+import platform
+import shlex
+import signal
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from analytics.cli.arguments import Parser
+from analytics.engine.settings import WIRING_KEY
+from analytics.errors import AnalyticsError, UsageError
+from analytics.launch.api import plan_for
+from analytics.launch.clusters import Cluster, cluster_names, load_cluster
+from analytics.launch.inputs import Records
+from analytics.launch.packaging import executor_settings, write_package
+from analytics.launch.placement import run_plan
+from analytics.launch.request import make_request
+from analytics.launch.revisions import activate
+
+CHECK_SECONDS = 120
+
+
+def clusters(arguments: Sequence[str]) -> None:
+    parser = Parser("analytics clusters", description="List the clusters in conf/clusters/, or check one.")
+    parser.add_argument("--check", metavar="NAME", help="run a tiny job there, and say what is wrong")
+    parser.add_argument("--timeout", type=int, default=CHECK_SECONDS, metavar="SECONDS", help="for --check")
+    parsed = parser.parse_args(arguments)
+    if parsed.check:
+        _check(load_cluster(parsed.check), max(1, parsed.timeout))
+        return
+    names = cluster_names()
+    for name in names:
+        try:
+            cluster = load_cluster(name)
+            line = f"{cluster.master} ({cluster.deploy_mode} mode)  {cluster.description}".rstrip()
+        except UsageError as error:
+            line = " ".join(str(error).split())
+        print(f"{name:<{max(map(len, names))}}  {line}")
+
+
+def _check(cluster: Cluster, timeout_seconds: int) -> None:
+    def give_up(*details: Any) -> None:
+        raise AnalyticsError(
+            f"{cluster.master} answers, but ran no task in {timeout_seconds} s. Check that it has workers with free "
+            "cores, as much memory as spark.executor.memory asks, and a route back to this machine (spark.driver.host)."
+        )
+
+    request = make_request("wordcount", Records([["ebb flow"], ["ebb"]]), None, {"cluster": cluster.name})
+    signal.signal(signal.SIGALRM, give_up)
+    signal.alarm(timeout_seconds)
+    try:
+        result = run_plan(plan_for(request), None, None, one_run=True, client_mode=True)
+        counts = result.to_dict()
+    finally:
+        signal.alarm(0)
+    if counts != {"ebb": 2, "flow": 1}:
+        raise AnalyticsError(f"{cluster.name} gave a wrong answer to a word count: {counts}.")
+    print(f"{cluster.name} works: {cluster.master} ran a word count in {result.summary.seconds:.1f} s.")
+
+
+def package(arguments: Sequence[str]) -> None:
+    parser = Parser(
+        "analytics package", description="Build what spark-submit needs where nothing is installed."
+    )
+    parser.add_argument(
+        "job", nargs="?", default="wordcount", metavar="JOB", help="the job for the printed line"
+    )
+    parser.add_argument("--code", metavar="PATH_OR_GIT_URL[@REV]", help="the project; this folder by default")
+    parser.add_argument(
+        "--cluster", metavar="NAME", help="take the master and the settings from this profile"
+    )
+    parser.add_argument("-o", "--output", type=Path, default=Path("dist"), metavar="FOLDER")
+    parsed = parser.parse_args(arguments)
+    cluster = load_cluster(parsed.cluster) if parsed.cluster else Cluster("", "MASTER_URL")
+    revision = activate(parsed.code or ".")
+    request = make_request(parsed.job, None, None, {"code": revision.pinned})
+    wiring = ";".join(map(str, request.entries("", [])))
+    archives = write_package(revision.folder, parsed.output)
+    conf = executor_settings(archives, {"spark.pyspark.python": cluster.python} | cluster.spark_conf())
+    command = ["spark-submit", "--master", cluster.master, "--deploy-mode", cluster.deploy_mode]
+    command += [
+        part for key, value in (conf | {WIRING_KEY: wiring}).items() for part in ("--conf", f"{key}={value}")
+    ]
+    print(
+        f"Wrote {parsed.output}, for Python {platform.python_version()} on {platform.system()} {platform.machine()}. "
+        "Add the inputs and options of `analytics run` to this line:",
+        file=sys.stderr,
+    )
+    hadoop = f"HADOOP_CONF_DIR={shlex.quote(cluster.hadoop_conf)} " if cluster.hadoop_conf else ""
+    print(hadoop + shlex.join([*command, str(parsed.output.absolute() / "analytics-main.py")]))

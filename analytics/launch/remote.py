@@ -1,0 +1,106 @@
+"""Runs a plan whose driver lives on the cluster, through spark-submit."""
+
+import re
+import subprocess
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import fields
+from pathlib import Path
+
+from analytics.engine.session import new_log, spark_program
+from analytics.engine.settings import WIRING_KEY
+from analytics.errors import AnalyticsError, UsageError
+from analytics.launch.inputs import name_inputs
+from analytics.launch.options import Options
+from analytics.launch.packaging import LAUNCHER
+from analytics.launch.plan import Plan
+from analytics.launch.result import Result
+from analytics.launch.summary import Summary
+from analytics.wiring.loader import unimportable_in
+
+#: These have done their work by the time the driver starts.
+_SPENT = ("wiring", "master", "cluster", "code", "conf")
+_APPLICATION = re.compile(r"application_\d+_\d+")
+_KILL_SECONDS = 60
+
+
+def _arguments(plan: Plan) -> Iterator[str]:
+    options = plan.request.options
+    inputs = name_inputs(plan.request.inputs, None)
+    if (
+        not options.output
+        or unimportable_in(plan.work.wiring)
+        or not all(isinstance(v, tuple) for v in inputs.values())
+    ):
+        raise UsageError(
+            'With deploy_mode = "cluster" the driver runs elsewhere. The job must be in a module, its inputs must '
+            "be locations, and it needs an output (-o) that the cluster can reach."
+        )
+    if "://" not in options.output:
+        raise UsageError(
+            f"{options.output} would be written on one of the cluster's nodes. Give a URL, such as hdfs:///…."
+        )
+    for field in fields(Options):
+        value, flag = getattr(options, field.name), "--" + field.name.replace("_", "-")
+        if field.name not in _SPENT and value != field.default:
+            values = value if isinstance(value, list | tuple) else [value]
+            yield from [flag] if value is True else (f"{flag}={one}" for one in values)
+    yield from (
+        f"{name}={location}" if name else location for name, own in inputs.items() for location in own
+    )
+
+
+def run_remotely(plan: Plan, master: str, conf: Mapping[str, str], python: str) -> Result:
+    started, arguments = time.monotonic(), list(_arguments(plan))
+    settings = {
+        "spark.pyspark.python": python,
+        "spark.yarn.maxAppAttempts": "1",
+        **conf,
+        WIRING_KEY: plan.work.wiring,
+    }
+    command = [
+        spark_program("spark-submit"),
+        "--master",
+        master,
+        "--deploy-mode",
+        "cluster",
+        "--name",
+        "wired-analytics",
+    ]
+    command += [part for key, value in settings.items() for part in ("--conf", f"{key}={value}")]
+    log = new_log()
+    with log.open("wb") as file:
+        # In a session of its own, Ctrl-C does not end it before it has told the application's name.
+        process = subprocess.Popen(
+            [*command, str(LAUNCHER), *arguments],
+            stdin=subprocess.DEVNULL,
+            stdout=file,
+            stderr=file,
+            start_new_session=True,
+        )
+    try:
+        process.wait()
+    except BaseException:
+        process.kill()
+        process.wait()
+        if application := _application(log):
+            client = ["org.apache.hadoop.yarn.client.cli.ApplicationCLI", "application", "-kill", application]
+            subprocess.run(
+                [spark_program("spark-class"), *client], capture_output=True, timeout=_KILL_SECONDS
+            )
+        raise
+    application = _application(log)
+    logs = f"`yarn logs -applicationId {application}`" if application else "the driver's log on the cluster"
+    if process.returncode:
+        raise AnalyticsError(
+            f"The run failed on the cluster. The reason is in {logs}; spark-submit's log is {log}."
+        )
+    note = f"The run's summary and counters are in {logs}."
+    return Result(
+        Summary(time.monotonic() - started, output=plan.request.options.output, is_remote=True, notes=[note])
+    )
+
+
+def _application(log: Path) -> str | None:
+    found = _APPLICATION.search(log.read_text(errors="replace"))
+    return found[0] if found else None

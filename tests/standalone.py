@@ -1,0 +1,103 @@
+"""A Spark standalone cluster on loopback, whose Python has none of our dependencies."""
+
+import json
+import os
+import socket
+import subprocess
+import time
+import urllib.request
+import venv
+from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+import pytest
+
+from analytics.engine.session import spark_program
+
+
+def free_port():
+    with closing(socket.socket()) as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "the condition never came to hold"
+        time.sleep(0.2)
+
+
+@dataclass
+class Standalone:
+    master: str
+    web_port: int
+    python: Path
+    workers: list
+
+    def status(self):
+        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        with suppress(OSError, ValueError), opener.open(f"http://127.0.0.1:{self.web_port}/json/") as answer:
+            return json.load(answer)
+        return {}
+
+    def executors(self):
+        return [
+            child for worker in self.workers for child in psutil.Process(worker.pid).children(recursive=True)
+        ]
+
+    def profile(self, *lines):
+        settings = ['spark.executor.memory = "512m"', 'spark.driver.host = "127.0.0.1"']
+        return "\n".join(
+            [f'master = "{self.master}"', *(lines or [f'python = "{self.python}"']), "[conf]", *settings]
+        )
+
+
+def _stop(process):
+    children = psutil.Process(process.pid).children(recursive=True)
+    process.kill()
+    process.wait()
+    for child in children:
+        with suppress(psutil.NoSuchProcess):
+            child.kill()
+
+
+@pytest.fixture(scope="module")
+def standalone(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("standalone")
+    venv.create(folder / "bare", symlinks=True)
+    python, port, web_port = folder / "bare/bin/python", free_port(), free_port()
+    master, program = f"spark://127.0.0.1:{port}", spark_program("spark-class")
+    environment = {
+        name: value for name, value in os.environ.items() if not name.startswith(("PYTHON", "PYSPARK"))
+    }
+    environment |= {
+        "SPARK_LOCAL_IP": "127.0.0.1",
+        "SPARK_LOCAL_DIRS": str(folder),
+        "SPARK_DAEMON_JAVA_OPTS": "-XX:TieredStopAtLevel=1 -Dspark.master.rest.enabled=false",
+    }
+    with ExitStack() as stack:
+
+        def start(name, *arguments):
+            log = stack.enter_context((folder / f"{name}.log").open("a"))
+            command = [
+                program,
+                f"org.apache.spark.deploy.{name.lower()}.{name}",
+                "--host",
+                "127.0.0.1",
+                *arguments,
+            ]
+            process = subprocess.Popen(
+                list(map(str, command)), env=environment, cwd=folder, stdout=log, stderr=log
+            )
+            stack.callback(_stop, process)
+            return process
+
+        start("Master", "--port", port, "--webui-port", web_port)
+        sizes = ["--cores", 1, "--memory", "1g", "--webui-port", 0]
+        workers = [start("Worker", *sizes, "--work-dir", folder / f"work{n}", master) for n in range(2)]
+        cluster = Standalone(master, web_port, python, workers)
+        wait_until(lambda: cluster.status().get("aliveworkers") == 2)
+        yield cluster
