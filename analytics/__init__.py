@@ -28,6 +28,8 @@ if TYPE_CHECKING:
     from analytics.errors import UsageError as UsageError
     from analytics.launch.api import run as run
     from analytics.launch.result import Result as Result
+    from analytics.launch.runs.handle import Handle as Handle
+    from analytics.launch.runs.handle import submit as submit
 
 _HOMES = {
     "contracts.context": "Counters CurrentFile Inputs",
@@ -37,6 +39,7 @@ _HOMES = {
     "errors": "AnalyticsError UsageError",
     "launch.api": "run",
     "launch.result": "Result",
+    "launch.runs.handle": "Handle submit",
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split()}
 

@@ -25,5 +25,6 @@ def own_folders(tmp_path_factory):
     """Logs and records of test runs stay out of the user's own folders."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+        patch.setenv("ANALYTICS_DATA_DIR", str(tmp_path_factory.mktemp("data")))
         patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
         yield

@@ -9,11 +9,18 @@ from importlib import import_module
 from analytics.errors import AnalyticsError, UsageError, suggest
 
 _COMMANDS = {
-    "run": ("running", "JOB [INPUT…]", "Run a job on Spark."),
-    "preview": ("running", "JOB [INPUT…]", "Try a job on the first records, in this process."),
-    "explain": ("describing", "JOB", "Check the wiring, and print the object graph."),
-    "jobs": ("describing", "", "List the built-in jobs and this folder's presets."),
-    "new": ("scaffold", "NAME", "Write a small job project with a passing test."),
+    "run": ("cli.running", "JOB [INPUT…]", "Run a job on Spark."),
+    "preview": ("cli.running", "JOB [INPUT…]", "Try a job on the first records, in this process."),
+    "explain": ("cli.describing", "JOB", "Check the wiring, and print the object graph."),
+    "jobs": ("cli.describing", "", "List the built-in jobs and this folder's presets."),
+    "runs": ("cli.history", "[ID]", "List past runs, show one, or run one again."),
+    "clusters": ("cli.deploying", "", "List the clusters, or check one."),
+    "package": (
+        "cli.deploying",
+        "",
+        "Build what spark-submit needs for a cluster where nothing is installed.",
+    ),
+    "new": ("cli.scaffold", "NAME", "Write a small job project with a passing test."),
 }
 _INTERRUPTED = 130
 
@@ -43,7 +50,7 @@ def _dispatch(arguments: list[str]) -> None:
     elif name == "--version":
         print(import_module("importlib.metadata").version("wired-analytics"))
     elif name in _COMMANDS:
-        getattr(import_module(f"analytics.cli.{_COMMANDS[name][0]}"), name)(arguments[1:])
+        getattr(import_module(f"analytics.{_COMMANDS[name][0]}"), name)(arguments[1:])
     else:
         raise UsageError(f'No command is called "{name}".{suggest(name, _COMMANDS)}\n{_usage()}')
 

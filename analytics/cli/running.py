@@ -7,8 +7,9 @@ from analytics.cli.arguments import parse_request, split_job
 from analytics.cli.display import print_rows, print_summary, progress_bar
 from analytics.engine.settings import WIRING_KEY, live_wiring
 from analytics.errors import UsageError
-from analytics.launch.api import run_in_process, run_on_spark
+from analytics.launch.api import run_in_process, run_recorded
 from analytics.launch.request import Request
+from analytics.launch.runs.submission import name_of
 from analytics.wiring.syntax import parse_entry, split_entries
 
 PREVIEW_RECORDS = 1000
@@ -16,7 +17,7 @@ PREVIEW_RECORDS = 1000
 
 def run(arguments: Sequence[str]) -> None:
     job, rest = split_job("run", arguments)
-    _run(parse_request(f"analytics run {job}", job, rest))
+    run_request(job, parse_request(f"analytics run {job}", job, rest))
 
 
 def run_submitted(arguments: Sequence[str]) -> None:
@@ -26,14 +27,14 @@ def run_submitted(arguments: Sequence[str]) -> None:
         raise UsageError(
             f"Name the job's module: spark-submit --conf '{WIRING_KEY}=modules.wordcount.WordCount' …"
         )
-    _run(parse_request("spark-submit main.py", job, arguments))
+    run_request(job, parse_request("spark-submit main.py", job, arguments))
 
 
-def _run(request: Request) -> None:
+def run_request(job: str, request: Request) -> None:
     if request.options.format == "parquet" and not request.options.output and sys.stdout.isatty():
         raise UsageError("Parquet is not for a terminal. Add -o x.parquet, or redirect the output.")
     with progress_bar() as progress:
-        result = run_on_spark(request, ranked=not request.options.output, progress=progress, one_run=True)
+        result = run_recorded(name_of(job), "command", request, progress=progress)
     if result.has_rows:
         print_rows(result, request.options.format)
     print_summary(result)

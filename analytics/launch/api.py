@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from analytics.engine.settings import WIRING_KEY, Progress, live_wiring
@@ -12,6 +13,9 @@ from analytics.launch.placement import run_plan
 from analytics.launch.plan import Plan, make_plan
 from analytics.launch.request import Job, Request, make_request
 from analytics.launch.result import Result
+from analytics.launch.runs.record import Origin, Outcome, Record
+from analytics.launch.runs.recording import Recording, Tell
+from analytics.launch.runs.submission import Submission, name_of
 from analytics.tasks.backend import LocalBackend
 
 if TYPE_CHECKING:
@@ -31,9 +35,13 @@ def run(
     `job` is a name, a class path or a module. `inputs` is a path or URL, a list or dict of them, or a
     DataFrame. Without `spark`, the live session is used, or a local one starts and stays for later runs.
     """
+    request = make_request(job, inputs, params, options)
+    return run_recorded(name_of(job), "python", request, session_of(inputs, spark))
+
+
+def session_of(inputs: Any, spark: "SparkSession | None") -> "SparkSession | None":
     given = inputs.values() if isinstance(inputs, Mapping) else [inputs]
-    spark = spark or next((frame.sparkSession for frame in given if is_spark_frame(frame)), None)
-    return run_on_spark(make_request(job, inputs, params, options), spark)
+    return spark or next((frame.sparkSession for frame in given if is_spark_frame(frame)), None)
 
 
 def plan_for(request: Request, spark: "SparkSession | None" = None, *, ranked: bool = False) -> Plan:
@@ -42,15 +50,42 @@ def plan_for(request: Request, spark: "SparkSession | None" = None, *, ranked: b
 
 
 def run_on_spark(
+    tell: Tell,
     request: Request,
     spark: "SparkSession | None" = None,
     *,
     ranked: bool = False,
-    progress: Progress | None = None,
     one_run: bool = False,
 ) -> Result:
     plan = plan_for(request, spark, ranked=ranked)
-    return run_plan(plan, spark, progress, one_run=one_run)
+    tell("planned", Submission.of(request, plan.work.wiring).plain(), plan.work.wiring, request.revision)
+    return run_plan(plan, spark, partial(tell, "progress"), one_run=one_run)
+
+
+def run_recorded(
+    name: str,
+    origin: Origin,
+    request: Request,
+    spark: "SparkSession | None" = None,
+    progress: Progress | None = None,
+) -> Result:
+    """Run in this process, and leave a record. A command's JVM serves one run, and its rows are ranked."""
+    submission, is_command = Submission.of(request), origin == "command"
+    recording = Recording(Record(name, origin, submission.for_record()), submission.secrets)
+
+    def tell(event: str, *values: Any) -> None:
+        recording.tell(event, *values)
+        if progress and event == "progress":
+            progress(*values)
+
+    ranked = is_command and not request.options.output
+    try:
+        result = run_on_spark(tell, request, spark, ranked=ranked, one_run=is_command)
+    except BaseException as error:
+        recording.end(Outcome.of_error(error))
+        raise
+    recording.end(Outcome.of_result(result))
+    return result
 
 
 def run_in_process(

@@ -1,0 +1,1 @@
+"""Records of runs, and runs in a process of their own."""
