@@ -5,6 +5,7 @@ Any wired object that has a `close()` method is closed when its run or task ends
 """
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -30,6 +31,8 @@ class ReadOptions:
     date_order: str | None = None
     #: `.` or `,`, for numbers such as 1,234.
     decimal_mark: str | None = None
+    #: CSV columns to keep as text, such as codes that look like numbers.
+    text_column: tuple[str, ...] = ()
     #: True when no batch may hold rows of two files.
     by_file: bool = False
 
@@ -67,6 +70,14 @@ class Split:
     size_bytes: int = 0
     #: About how large the rows are once decompressed, where that differs from `size_bytes`.
     expanded_bytes: int = 0
+    #: The machines that store the share, best first. Its task prefers to run on one of them.
+    hosts: tuple[str, ...] = ()
+
+
+def main_hosts(held_bytes: Counter[str]) -> tuple[str, ...]:
+    """Return the few hosts that hold the most, leaving out any with under half of what the first holds."""
+    ranked = held_bytes.most_common(3)
+    return tuple(host for host, size in ranked if 2 * size >= ranked[0][1])
 
 
 @dataclass

@@ -2,6 +2,7 @@
 
 import ast
 import hashlib
+import re
 import site
 import sys
 import sysconfig
@@ -11,7 +12,7 @@ from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
-from analytics.wiring.loader import unimportable_in
+from analytics.wiring.definitions import pack_classes
 
 #: Larger files beside a package's code are taken for inputs, and stay behind.
 MAX_DATA_FILE_BYTES = 10_000_000
@@ -124,14 +125,11 @@ def _imported_by(top: Path) -> frozenset[str]:
     return frozenset(name.partition(".")[0] for name in names)
 
 
-def code_digest(wiring: str) -> str | None:
-    """Return a hash of the job's code, or None for code that is in no file, as in a notebook."""
-    tops = own_code()
-    if any(path.startswith("__main__") for path in unimportable_in(wiring)):
-        if not (script := _main_file()):
-            return None
-        tops.append(script)
-    return hashlib.sha256("".join([_release(), *map(digest, tops)]).encode()).hexdigest()
+def code_digest(wiring: str) -> str:
+    """Return a hash of the job's code. A script's classes count with the globals that they use."""
+    # cloudpickle gives each class a random name of 32 hex digits.
+    classes = re.sub(rb"(?<=\x8c )[0-9a-f]{32}", b"", pack_classes(wiring))
+    return hashlib.sha256("".join([_release(), *map(digest, own_code())]).encode() + classes).hexdigest()
 
 
 @cache

@@ -1,5 +1,7 @@
 """Between Spark DataFrames and blocks. Rows cross as Arrow batches, never one by one."""
 
+import inspect
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any, cast
@@ -14,6 +16,7 @@ from pyspark.sql.types import BinaryType, StructField, StructType
 from pyspark.sql.udf import UserDefinedFunction
 
 from analytics.contracts.stores import LINE
+from analytics.engine.shipping import is_local
 from analytics.errors import UsageError
 from analytics.tasks.piles import GULP_BYTES, Block, encode
 from analytics.tasks.work import Share
@@ -29,10 +32,24 @@ _PACKED = StructType([StructField("arrow", BinaryType())])
 def _map_in_arrow(frame: DataFrame, function: Callable[[Any], Any], schema: StructType) -> DataFrame:
     """`DataFrame.mapInArrow`, without its demand for pandas, which it never uses."""
     udf = UserDefinedFunction(function, schema, evalType=_MAP_ARROW_ITERATOR)
+    context = frame.sparkSession.sparkContext
+    chosen = context.pythonExec
+    try:
+        # The `python3` on the PATH, which a caller's session may default to, need not have PyArrow.
+        context.pythonExec = sys.executable if is_local(context) else chosen
+        udf._judf  # noqa: B018
+    finally:
+        context.pythonExec = chosen
     call = udf(*(frame[f"`{name.replace('`', '``')}`"] for name in frame.columns))
     if pyspark.__version__.startswith("3."):
         return DataFrame(frame._jdf.pythonMapInArrow(cast(Any, call)._jc.expr(), False), frame.sparkSession)
     return DataFrame(frame._jdf.mapInArrow(call._jc, False, None), frame.sparkSession)
+
+
+def _arrow_schema(schema: StructType) -> pa.Schema:
+    takes_zone = "timezone" in inspect.signature(to_arrow_schema).parameters
+    zone: dict[str, Any] = {"timezone": "UTC"} if takes_zone else {}
+    return to_arrow_schema(schema, **zone)
 
 
 def shares_of(frame: DataFrame, name: str, ship: Ship) -> RDD[Any]:
@@ -55,17 +72,19 @@ def shares_of(frame: DataFrame, name: str, ship: Ship) -> RDD[Any]:
                     writer.write_batch(batch)
             yield pa.record_batch({"arrow": [buffer.getvalue().to_pybytes()]})
 
-    no_rows = encode(pl.DataFrame(to_arrow_schema(frame.schema).empty_table()))
     packed = _map_in_arrow(frame, pack, _PACKED).rdd
     if not packed.getNumPartitions():
         packed = frame.sparkSession.sparkContext.parallelize([], 1)
-    return packed.mapPartitionsWithIndex(ship(partial(_shares, name, is_text, no_rows)))
+    return packed.mapPartitionsWithIndex(ship(partial(_shares, name, is_text, _arrow_schema(frame.schema))))
 
 
-def _shares(name: str, is_text: bool, no_rows: bytes, index: int, rows: Iterable[Any]) -> Iterator[Share]:
+def _shares(name: str, is_text: bool, schema: pa.Schema, index: int, rows: Iterable[Any]) -> Iterator[Share]:
     if index == 0:
-        yield Share(name, arrow=no_rows, is_text=is_text)
-    yield from (Share(name, arrow=bytes(row[0]), is_text=is_text) for row in rows)
+        yield Share(name, arrow=encode(pl.DataFrame(schema.empty_table())), is_text=is_text)
+    for row in rows:
+        # Spark labels times with the session's zone, which may be one that Polars does not know.
+        table = pa.ipc.open_stream(bytes(row[0])).read_all()
+        yield Share(name, arrow=encode(pl.DataFrame(table.cast(schema))), is_text=is_text)
 
 
 def _spark_type(dtype: Any) -> Any:
@@ -99,7 +118,7 @@ def _rows(schema: pl.Schema, target: pa.Schema, index: int, items: Iterable[Any]
 
 def frame_of(spark: SparkSession, blocks: RDD[Any], schema: pl.Schema, ship: Ship) -> DataFrame:
     spark_schema = from_arrow_schema(_table(pl.DataFrame(schema=schema)).schema, prefer_timestamp_ntz=True)
-    rows = blocks.mapPartitionsWithIndex(ship(partial(_rows, schema, to_arrow_schema(spark_schema))))
+    rows = blocks.mapPartitionsWithIndex(ship(partial(_rows, schema, _arrow_schema(spark_schema))))
 
     def unpack(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for batch in batches:

@@ -5,7 +5,6 @@ import sys
 import tempfile
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from io import BytesIO
 from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -15,9 +14,8 @@ from pyspark import SparkContext
 
 from analytics.engine.code import archive_members, digest, own_code, write_archive
 from analytics.engine.worker import library_versions
-from analytics.errors import UsageError
 from analytics.stores.filesystems import task_environment
-from analytics.wiring.loader import class_path, is_importable, unimportable_in
+from analytics.wiring.definitions import pack_classes
 
 _archives: WeakKeyDictionary[SparkContext, set[str]] = WeakKeyDictionary()
 _archives_lock = threading.Lock()
@@ -25,33 +23,6 @@ _archives_lock = threading.Lock()
 
 def is_local(context: SparkContext) -> bool:
     return str(context.master).partition("[")[0] == "local"
-
-
-class _ClassPickler(cloudpickle.Pickler):  # type: ignore[misc]
-    """Notes every class that travels by its definition, so that workers can find each by its path."""
-
-    def __init__(self, file: BytesIO) -> None:
-        super().__init__(file)
-        self.classes: dict[str, type] = {}
-
-    def reducer_override(self, thing: Any) -> Any:
-        if isinstance(thing, type) and thing.__module__ != "builtins" and not is_importable(thing):
-            self.classes[class_path(thing)] = thing
-        return super().reducer_override(thing)
-
-
-def _pack_classes(wiring: str) -> bytes:
-    """Pickle the definitions of classes that no import reaches. No object of them is pickled."""
-    named = unimportable_in(wiring)
-    finder = _ClassPickler(BytesIO())
-    try:
-        finder.dump(named)
-        return bytes(cloudpickle.dumps(finder.classes))
-    except Exception as error:
-        raise UsageError(
-            f"{', '.join(cls.__name__ for cls in named.values())} is defined in a script or a function, and uses a "
-            f"global that cannot be sent to executors ({error}). Inject that object, or move the job to a module."
-        ) from error
 
 
 def _send_archive(context: SparkContext, digests: dict[Path, str]) -> str:
@@ -82,7 +53,7 @@ def shipper(
     }
     # On this machine, a relative path means to a task what it means to the caller.
     folder = None if archive else str(Path.cwd())
-    classes, versions, environment = _pack_classes(wiring), library_versions(), task_environment()
+    classes, versions, environment = pack_classes(wiring), library_versions(), task_environment()
 
     def ship(body: Any) -> Callable[[int, Iterable[Any]], Iterator[Any]]:
         packed = cloudpickle.dumps(body)

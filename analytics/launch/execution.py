@@ -52,7 +52,9 @@ class _Execution:
         self.driver = driver
         self.inputs = inputs
         self.sources = {name: driver.source(name) for name in plan.work.inputs}
-        self.summary = Summary(output=self.options.output, notes=list(plan.notes))
+        self.summary = Summary(
+            output=None if plan.work.sample_records else self.options.output, notes=list(plan.notes)
+        )
 
     def run(self, open_backend: OpenBackend) -> Result:
         empty_schema = self._rehearse()

@@ -48,11 +48,9 @@ def make_plan(request: Request, configured_wiring: str, bound: Mapping[type, Any
     with blame("The job's module"):
         modules = build_modules(entries, problems)
         container = open_container(modules, work, Report(), bound)
-    if container.binder.problems or len(modules) < len(entries):
+    if container.binder.is_incomplete or not modules or isinstance(modules[0], Bind):
         # Without a sound job module, every part would be reported as missing.
-        refuse_problems(
-            "The wiring", problems + container.binder.problems if not container.binder.owners else []
-        )
+        refuse_problems("The job", problems + container.binder.problems)
     steps = program.steps_of(container)
     problems += program.step_problems(steps)
     flat = [step for step in program.flatten(steps) if isinstance(step, Step)]
@@ -114,7 +112,7 @@ def _class_of(container: Container, part: Any) -> type:
 
 def _chosen(options: Options, group: Any) -> dict[str, Any]:
     values = {field.name: getattr(options, field.name, None) for field in fields(group)}
-    return {name: tuple(v) if isinstance(v, list) else v for name, v in values.items() if v is not None}
+    return {name: tuple(v) if isinstance(v, list) else v for name, v in values.items() if v not in (None, ())}
 
 
 def _shape(options: Options, steps: Steps, ranked: bool) -> Shape:

@@ -1,5 +1,6 @@
 """The aggregate functions: how each is spelled, and which aggregator it stands for."""
 
+import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any
@@ -93,11 +94,15 @@ def refuse_number_named_as_column(node: exp.Expr, columns: Collection[str]) -> N
     call = node.this if isinstance(node, exp.Filter) else node
     name, arguments = _without_distinct(call.name.lower(), call.expressions)
     for argument in arguments[: AGGREGATES[name].columns]:
-        for literal in argument.find_all(exp.Literal):
-            # Beside a real column, as in `a * 2`, a number is taken at its word.
-            if literal.is_number and literal.name in columns and not argument.find(exp.Column):
-                mended = text_of(call).replace(literal.name, f'"{literal.name}"', 1)
-                raise UsageError(f"{literal.name} is a number here. For the column, write {mended}.")
+        refuse_bare_numbers(argument, columns, within=call)
+
+
+def refuse_bare_numbers(part: exp.Expr, columns: Collection[str], within: exp.Expr) -> None:
+    """Beside a real column, as in `a * 2`, a number is taken at its word. Alone, it may be meant as a name."""
+    names = [one.name for one in part.find_all(exp.Literal) if one.is_number and one.name in columns]
+    if names and not part.find(exp.Column, exp.Star):
+        mended = re.sub(rf"\b({'|'.join(map(re.escape, names))})\b", r'"\1"', text_of(within))
+        raise UsageError(f"{names[0]} is a number here. For the column, write {mended}.")
 
 
 def _without_distinct(name: str, arguments: list[exp.Expr]) -> tuple[str, list[exp.Expr]]:

@@ -8,12 +8,13 @@ from functools import lru_cache
 import polars as pl
 
 from analytics.errors import UsageError
-from analytics.sql.names import Schema, match_name
+from analytics.sql.names import Schema, listing, match_name
 from analytics.values.records import column
 
 _QUOTED_NAME = r'"(?:[^"]|"")+"|`[^`]+`'
 _ALIASED = re.compile(rf"(.+)\s+as\s+(\w+|{_QUOTED_NAME})", re.IGNORECASE | re.DOTALL)
 _DIRECTED = re.compile(r"(.+?)\s+(asc|desc)", re.IGNORECASE | re.DOTALL)
+_NULLS = re.compile(r"(.+?)\s+nulls\s+(first|last)", re.IGNORECASE | re.DOTALL)
 _PUNCTUATION = re.compile(rf"'[^']*'|{_QUOTED_NAME}|[][(),]")
 
 
@@ -37,8 +38,18 @@ def ordering(text: str, schema: Schema) -> list[tuple[pl.Expr, bool]]:
     """Read a list such as `n desc, word` as pairs of an expression and whether it descends."""
     whole_is_name = text in schema or _split_direction(text)[0] in schema
     terms = [text] if whole_is_name else _split_commas(text)
-    directed = [(term, False) if term in schema else _split_direction(term) for term in terms]
-    return [(expression(term, schema), descending) for term, descending in directed]
+    found = []
+    for term in terms:
+        nulls = None if term in schema else _NULLS.fullmatch(term.strip())
+        body, descending = (term, False) if term in schema else _split_direction(nulls[1] if nulls else term)
+        if body.isdecimal() and body not in schema:
+            if not 1 <= int(body) <= len(schema):
+                raise UsageError(f"There is no column number {body} to order by.{listing(schema)}")
+            body = list(schema)[int(body) - 1]
+        if nulls and nulls[2].lower() == "first":
+            found.append((expression(body, schema).is_null(), True))
+        found.append((expression(body, schema), descending))
+    return found
 
 
 def split_alias(text: str) -> tuple[str, str]:
@@ -58,6 +69,8 @@ def output_name(text: str) -> str:
 def named_expression(text: str, schema: Schema) -> pl.Expr:
     """As `expression`, for `EXPR [as NAME]`. Without an alias, the text is the name."""
     body, name = split_alias(text)
+    if text.isdecimal() and text not in schema:
+        raise UsageError(f"No column is called {text}. Name a column, not its position.{listing(schema)}")
     return expression(text if text in schema else body, schema).alias(name)
 
 
@@ -70,7 +83,7 @@ def explaining(text: str) -> Iterator[None]:
         raise type(error)(f"In {text!r}: {error}") from None
     except pl.exceptions.PolarsError as error:
         reason = str(error).splitlines()[0].rstrip(".")
-        raise type(error)(f"In {text!r}: {reason}. To change a type, use cast(… as TYPE).") from None
+        raise UsageError(f"In {text!r}: {reason}. To change a type, use cast(… as TYPE).") from None
 
 
 @lru_cache(maxsize=1024)

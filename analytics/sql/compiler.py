@@ -11,7 +11,7 @@ from sqlglot import exp
 
 from analytics.errors import UsageError, suggest
 from analytics.sql import arithmetic, functions, times
-from analytics.sql.calls import AGGREGATES, is_aggregate, refuse_number_named_as_column
+from analytics.sql.calls import AGGREGATES, is_aggregate, refuse_bare_numbers, refuse_number_named_as_column
 from analytics.sql.casts import cast
 from analytics.sql.names import find_column, follow_path, listing
 from analytics.sql.syntax import SqlSyntaxError, constant, parse, text_of
@@ -65,6 +65,8 @@ class Compiler:
             if text.replace(" ", "").isidentifier() and suggest(text, self.schema):
                 find_column(text, self.schema)
             raise
+        for part in [] if any(map(is_aggregate, tree.walk())) else [*tree.find_all(exp.Predicate), tree]:
+            refuse_bare_numbers(part, self.schema, within=part)
         return self.compile_tree(tree)
 
     def compile_tree(self, tree: exp.Expr) -> pl.Expr:
@@ -109,7 +111,7 @@ class Compiler:
                 return times.part(node.this.name, self.term(node.expression))
             case exp.Cast():
                 return cast(self.term(node.this), node.to, strict=not isinstance(node, exp.TryCast))
-            case exp.Between():
+            case exp.Between() if not node.args.get("symmetric"):
                 value, low, high = unify([self.term(node.args[name]) for name in ("this", "low", "high")])
                 return (value >= low) & (value <= high)
             case exp.In() if node.expressions:

@@ -29,7 +29,7 @@ def blame(who: str, where: Callable[[], str] = str) -> Iterator[None]:
     except AnalyticsError as error:
         error.args = (_POLARS_PLAN.split(str(error))[0],)
         raise
-    except (Exception, pl.exceptions.PanicException) as error:
+    except (Exception, SystemExit, pl.exceptions.PanicException) as error:
         lines = [f"{who} failed: {_headline(error)}", where(), _frames(error)]
         if error.__cause__:
             lines += [f"Caused by {_headline(error.__cause__)}", _frames(error.__cause__)]

@@ -24,6 +24,8 @@ class CheckingBinder(Binder):
         self.problems: list[str] = []
         #: The module that made each binding. The latest binding comes last.
         self.owners: dict[Any, Any] = {}
+        #: True when a module failed before it had made all of its bindings.
+        self.is_incomplete = False
         self._installing: list[Any] = []
 
     def install(self, module: Any) -> None:
@@ -35,6 +37,7 @@ class CheckingBinder(Binder):
             module(self)
         except (UsageError, InjectorError) as error:
             self.problems.append(f"{type(module).__name__}: {error}")
+            self.is_incomplete = True
         finally:
             self._installing.pop()
 

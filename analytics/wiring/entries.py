@@ -147,7 +147,15 @@ def entry_of(module: Module | type[Module]) -> Entry:
         value = getattr(module, names[0])
         if type(value) is not type(parameter.default) or value != parameter.default:
             arguments[parameter.name] = as_literal(cls, parameter, value)
-    return Entry(class_path(cls), arguments)
+    entry = Entry(class_path(cls), arguments)
+    rebuilt = _build_module(entry, []) if arguments else None
+    for name, value in vars(module).items() if rebuilt else ():
+        if name.lstrip("_") in arguments and repr(value) != repr(getattr(rebuilt, name, None)):
+            raise UsageError(
+                f'{cls.__name__} changes its argument "{name}", so executors would change it again. '
+                "Keep it as it was given, and store what follows from it under another name."
+            )
+    return entry
 
 
 def as_literal(cls: type, parameter: Parameter, value: Any) -> Any:

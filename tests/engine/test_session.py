@@ -98,3 +98,12 @@ def test_reused_workers_run_edited_code(run_job, tmp_path, monkeypatch):
 def test_a_live_session_refuses_another_master(spark):
     with pytest.raises(UsageError, match="already running"):
         analytics.run("wordcount", __file__, spark=spark, master="local[7]")
+
+
+def test_timestamps_cross_in_any_session_zone(spark):
+    spark.conf.set("spark.sql.session.timeZone", "GMT+05:30")
+    try:
+        times = spark.sql("select timestamp'2020-01-01 03:00:00' as t")
+        assert_df_equality(analytics.run(job_of(Step()), times).to_spark(), times, ignore_nullable=True)
+    finally:
+        spark.conf.set("spark.sql.session.timeZone", "UTC")

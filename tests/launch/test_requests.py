@@ -1,10 +1,13 @@
 import json
 import os
+import subprocess
+import sys
 from pathlib import Path
 
+import polars as pl
 import pytest
 
-from analytics import UsageError
+from analytics import AnalyticsError, UsageError
 from analytics.testing import run_local
 
 
@@ -77,3 +80,76 @@ def test_a_field_that_first_appears_late_can_be_named(project):
     assert run_local("aggregate", "in.jsonl", params={"agg": "sum(late) as n"}).to_rows() == [{"n": 5}]
     with pytest.raises(UsageError, match='Did you mean "late"'):
         run_local("aggregate", "in.jsonl", params={"agg": "sum(lat)"})
+
+
+def test_nightly_appends_survive_an_empty_day_and_narrower_types(project):
+    for rows in ["", "a,1.5\n", "b,2\n", "c,\n"]:
+        (project / "in.csv").write_text("code,n\n" + rows)
+        run_local(
+            "aggregate", "in.csv", params={"by": "code", "agg": "max(n) as n"}, output="d/", mode="append"
+        )
+    assert pl.read_parquet("d/*.parquet").rows() == [("a", 1.5), ("b", 2.0), ("c", None)]
+
+
+def test_order_by_takes_positions_and_nulls_first(project):
+    (project / "in.csv").write_text("code,n\na,1\nb,\nc,3\n")
+    params = {"by": "code", "agg": "max(n)"}
+    assert list(run_local("aggregate", "in.csv", params=params, order_by="2 desc nulls first").to_dict()) == [
+        *"bca"
+    ]
+
+
+def test_a_column_can_be_kept_as_text(project):
+    (project / "in.csv").write_text("code,n\n250.1,1\n250.10,1\n")
+    assert run_local("aggregate", "in.csv", params={"by": "code"}, text_column="code").to_dict() == {
+        "250.1": 1,
+        "250.10": 1,
+    }
+
+
+def test_a_row_taken_for_units_is_reported(project):
+    (project / "in.csv").write_text("k,n,m\n,TBD,TBD\nb,2,3\nc,3,5\n")
+    assert [bad.place for bad in run_local("aggregate", "in.csv").summary.bad_records] == ["line 2"]
+
+
+@pytest.mark.parametrize(
+    ("text", "params", "message"),
+    [
+        ("k,n\na,1\nb,2\nTotal,3\n", {}, "holds totals"),
+        ('k,n\n"say \\"hi\\"",1\n', {}, "doubled quotes"),
+        ("k,1960\na,1\n", {"where": "1960 > 5"}, '"1960" > 5'),
+        ("k,n\na,1\n", {"by": "1"}, "not its position"),
+        ("k,n\na,1\n", {"agg": "median(n)"}, "has 1 problem"),
+    ],
+)
+def test_what_would_be_misread_is_refused(project, text, params, message):
+    (project / "in.csv").write_text(text)
+    with pytest.raises(AnalyticsError, match=message):
+        run_local("aggregate", "in.csv", params=params)
+
+
+def test_if_changed_sees_the_globals_that_a_script_sends_along(project):
+    (project / "script.py").write_text(SCRIPT)
+    runs = [subprocess.check_output([sys.executable, "script.py", factor], text=True) for factor in "112"]
+    assert runs == ["False\n", "True\n", "False\n"]
+
+
+SCRIPT = """
+import sys
+from injector import Module
+from analytics import Mapper
+from analytics.testing import run_local
+
+FACTOR = int(sys.argv[1])
+
+class Scale(Mapper):
+    def __init__(self, job: "Job"): ...
+    def map(self, row):
+        yield row["code"], FACTOR
+
+class Job(Module):
+    def configure(self, binder):
+        binder.bind(Mapper, to=Scale)
+
+print(run_local(Job(), "in.csv", output="o.csv", overwrite=True, if_changed=True).summary.skipped)
+"""

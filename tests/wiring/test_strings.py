@@ -82,3 +82,12 @@ def test_a_module_must_keep_its_arguments():
 def test_input_past_the_limits_is_refused(text):
     with pytest.raises(UsageError):
         loads(text)
+
+
+def test_a_module_that_changes_its_argument_is_refused():
+    class InSeconds(Module):
+        def __init__(self, minutes=1):
+            self.minutes = minutes * 60
+
+    with pytest.raises(UsageError, match='changes its argument "minutes"'):
+        dumps(InSeconds(2))

@@ -72,6 +72,10 @@ class ApplyRules(BatchReducer):
         if timeline.version_dtype == pl.String:
             records = order_text_versions(records)
         rules = self._rules_for(timeline)
+        if not self.rules and Decrease().unsuitable(timeline):
+            self.counters.add(
+                "rows not checked for decrease or jump, as --value is not all numbers", rows.height
+            )
         every = valued = link(records)
         if rows[VALUE].has_nulls() and any(rule.skips_nulls for rule in rules):
             valued = link(every.lazy().drop_nulls(VALUE))

@@ -21,6 +21,7 @@ from analytics.stores.reading.streams import HEAD_BYTES
 from analytics.stores.reading.widening import match_names
 
 _SAMPLE_BYTES = 2 * HEAD_BYTES
+_UNITS_ROW = "words above numbers were taken for units (if they are data, pass --header-row)"
 _TOTAL_ROW = "the last row holds totals, which would count twice (if it is data, pass --header-row)"
 
 
@@ -79,6 +80,12 @@ class CsvFormat(RecordFormat[Table]):
                 block = replace(block, faults=((block.data.count(b"\n", 0, total), _TOTAL_ROW),))
             yield block
 
+    def load(self, parts: Sequence[Block], shape: Table, columns: list[str], bad: BadRecords) -> pl.DataFrame:
+        for part in parts:
+            if (units := part.layout.units) and part.known_line == units[0] + 1:
+                bad.add(part.file.path, f"line {units[0]}", _UNITS_ROW, units[1], default_policy="skip")
+        return super().load(parts, shape, columns, bad)
+
     def parse(self, block: Block, shape: Table, columns: list[str], bad: BadRecords) -> pl.DataFrame:
         positions = _positions(block.layout, shape)
         if new := [name for name in positions if name not in shape.columns]:
@@ -100,17 +107,28 @@ class CsvFormat(RecordFormat[Table]):
         for header in (shape.header, self._last_header):
             if header and header.text.endswith(b"\n") and header.end_in(head) is not None:
                 return header
-        self._last_header = find_header(file.path, head, self.options, self.usual_delimiter)
+        self._last_header = found = find_header(file.path, head, self.options, self.usual_delimiter)
+        if found and shape.header:
+            own, first = (set(map(str.casefold, one.dialect.names)) - {""} for one in (found, shape.header))
+            if not own & first:
+                raise UsageError(
+                    f"{file.path} begins with {', '.join(found.dialect.names[:5])}, and shares no column with the "
+                    "input's first file. Give it a header, or leave it out."
+                )
         return self._last_header
 
     def _type(self, shape: Table, name: str) -> ColumnType:
+        if name.casefold() in map(str.casefold, self.options.text_column):
+            return ColumnType(pl.String())
         delimiter = shape.header.dialect.delimiter if shape.header else self.usual_delimiter
         return choose(shape.columns[name], self.options, delimiter, shape.is_whole)
 
     def _convert(self, file: InputFile, values: pl.Series, shape: Table) -> pl.Series:
         column = self._type(shape, values.name)
         if column.doubt and shape.is_whole:
-            raise UsageError(f'{file.path}, column "{values.name}": {column.doubt}')
+            raise UsageError(
+                f'{file.path}, column "{values.name}": {column.doubt}; or --text-column to keep it as text'
+            )
         converted = None if column.doubt else convert(values, column)
         if converted is None:
             raise outgrown(file, f'"{values.name}" may not be {column.dtype}')

@@ -5,7 +5,7 @@ import io
 import re
 import tempfile
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -31,6 +31,8 @@ class Dialect:
     names: tuple[str, ...]
     #: Whether a space follows each delimiter.
     is_padded: bool = False
+    #: The number and text of a row below the header that is taken for units.
+    units: tuple[int, str] | None = None
 
 
 class Header(NamedTuple):
@@ -93,11 +95,12 @@ def find_header(path: str, head: bytes, options: ReadOptions, usual: str) -> Hea
     below = rows[rows.index(header) + 1 :]
     if options.header_row is None and _starts_with_units(below):
         source = "".join(lines[header.first_line : below[0].end_line])
+        dialect = replace(dialect, units=(below[0].end_line, delimiter.join(below[0].cells)))
     return Header(dialect, header.first_line, source.encode(errors="surrogateescape"))
 
 
 def find_total_row(data: bytes, dialect: Dialect) -> int | None:
-    """Return the offset of the last row if it is `Total`, numbers and at least one empty field."""
+    """Return the offset of the last row if it is `Total` and numbers."""
     tail = data[-_LONGEST_TOTAL_BYTES:]
     start = tail.rstrip().rfind(b"\n") + 1
     if not _TOTAL.match(tail, start):
@@ -108,7 +111,7 @@ def find_total_row(data: bytes, dialect: Dialect) -> int | None:
         if rows
         else []
     )
-    is_total = "" in cells and any(cells[1:]) and all(_NUMBER.fullmatch(cell) for cell in cells[1:] if cell)
+    is_total = any(cells[1:]) and all(_NUMBER.fullmatch(cell) for cell in cells[1:] if cell)
     return len(data) - len(tail) + start if is_total else None
 
 

@@ -67,6 +67,8 @@ def _split_any(data: bytes, dialect: Dialect, positions: list[int]) -> pl.DataFr
     except pa.ArrowInvalid:
         return None
     delimiter = dialect.delimiter.encode()
+    if _has_backslash_quote(data, delimiter):
+        return None
     if (
         b'"' in data
         and frame.height != count_byte(data, b"\n")
@@ -79,6 +81,13 @@ def _split_any(data: bytes, dialect: Dialect, positions: list[int]) -> pl.DataFr
         or re.search(rb"%b(?<=[\r\n]%b)[\r\n]" % ((re.escape(bare),) * 2), data)
     )
     return None if may_be_blank else frame
+
+
+def _has_backslash_quote(data: bytes, delimiter: bytes) -> bool:
+    """Find a quoted field that a backslash and a quote would end too early."""
+    ends = re.escape(delimiter) + rb"\r\n"
+    pattern = rb'(?<![^%b])"[^"%b](?:[^"\n]++|"")*+(?<=\\)"[^%b]' % (ends, ends, ends)
+    return b"\\" in data and b'\\"' in data and re.search(pattern, data) is not None
 
 
 def _read_with_arrow(data: bytes, dialect: Dialect, positions: list[int]) -> pl.DataFrame:
@@ -126,7 +135,10 @@ def _sound_records(block: Block, data: bytes, bad: BadRecords) -> Iterator[bytes
         count = 1 + (quoted_field.sub(b"", body) if has_quote else body).count(delimiter)
         if not body.strip(delimiter if count == width else b" \t" + delimiter):
             continue
-        if has_quote and not _well_quoted(delimiter).fullmatch(record):
+        if has_quote and _has_backslash_quote(record, delimiter):
+            reason = 'a quote is written \\" where CSV has "" (export the file with doubled quotes)'
+            bad.add(block.file.path, block.place(line), reason, body.decode())
+        elif has_quote and not _well_quoted(delimiter).fullmatch(record):
             # The quote swallowed these lines, so each counts as lost.
             for index, text in enumerate(body.decode().split("\n"), line):
                 bad.add(block.file.path, block.place(index), "a quote is never closed", text)

@@ -26,6 +26,11 @@ FORMATS = {
     "parquet": Entry("analytics.stores.reading.parquet:ParquetFormat", ("parquet", "parq", "pq")),
     "access-log": Entry("analytics.stores.reading.access_log:AccessLogFormat"),
 }
+_NOT_READ = {
+    **dict.fromkeys(("xlsx", "xls", "ods"), "Save the sheet as CSV."),
+    **dict.fromkeys(("db", "sqlite", "sqlite3"), "Name one of its tables, as in sqlite:///FILE?table=NAME."),
+    **dict.fromkeys(("zip", "tar", "xz", "7z"), "Unpack it first."),
+}
 _BY_EXTENSION = {extension: name for name, entry in FORMATS.items() for extension in entry.extensions}
 
 
@@ -42,6 +47,8 @@ def format_of(files: Sequence[InputFile]) -> str:
     examples: dict[str, str] = {}
     for file in files:
         name = file.path.rpartition(".")[0] if compression_of(file.path) else file.path
+        if advice := _NOT_READ.get(name.rpartition(".")[2].lower()):
+            raise UsageError(f"{file.path} is in a format that cannot be read. {advice}")
         examples.setdefault(_BY_EXTENSION.get(name.rpartition(".")[2].lower(), "text"), file.path)
     if len(examples) > 1:
         kinds = ", ".join(f"{path} is {name}" for name, path in examples.items())

@@ -16,6 +16,29 @@ from analytics.stores.writing.target import REPLACE_PARTITIONS
 
 _PART_NUMBER = re.compile(r"part-(\d+)-[^/]*$")
 
+#: Begins the name of the file that gives an empty result its columns.
+_NO_ROWS = "no-rows-"
+_WIDER = (
+    pl.Float64(),
+    pl.Decimal(38, 0),
+    pl.Int64(),
+    pl.String(),
+    pl.Boolean(),
+    pl.Date(),
+    pl.Datetime("us"),
+    pl.Datetime("us", "UTC"),
+)
+
+
+def _widened_to(old: dict[str, str], schema: pl.Schema) -> pl.Schema:
+    """Take the folder's type where one day's values happen to be all null, or all whole."""
+    wider = {str(dtype): dtype for dtype in _WIDER}
+    chosen = {}
+    for name, dtype in schema.items():
+        there = wider.get(old.get(name, ""), dtype)
+        chosen[name] = there if dtype == pl.Null or (dtype == pl.Int64 and there.is_numeric()) else dtype
+    return pl.Schema(chosen)
+
 
 class FolderSink(StagingSink):
     def fingerprint(self) -> str | None:
@@ -74,29 +97,29 @@ class FolderSink(StagingSink):
                 yield self.stage_piece(ticket, [rows], stored, folder)
 
     def commit(self, pieces: list[Piece], schema: pl.Schema, manifest: Manifest) -> None:
+        old = self.check_existing()
+        if old and self.options.mode and any(not name.startswith(_NO_ROWS) for name in old.files):
+            if pieces:
+                schema = _widened_to(old.columns, schema)
+                self._refuse_other_columns(old.columns, {name: str(dtype) for name, dtype in schema.items()})
+            manifest = replace(manifest, columns=old.columns, files=self._kept(old, pieces))
         if pieces:
             stored = stored_schema(schema, self.options.partition_by)
             pieces = [self.fit(piece, stored) for piece in pieces]
-        old = self.check_existing()
-        if old and old.files and self.options.mode:
-            if pieces:
-                self._refuse_other_columns(old.columns, manifest.columns)
-            manifest = replace(manifest, columns=old.columns, files=self._kept(old, pieces))
-        if not (pieces or manifest.files):
-            pieces = [self.stage_piece(self.site.staging, [], schema)]
         numbers = (int(match[1]) for match in map(_PART_NUMBER.search, manifest.files) if match)
         staged = {
             f"{piece.folder}part-{number:08d}-{self.site.run_id}.{self.target.format}": piece.path
             for number, piece in enumerate(pieces, max(numbers, default=-1) + 1)
         }
+        if not (pieces or manifest.files):
+            empty = self.stage_piece(self.site.staging, [], schema)
+            staged[f"{_NO_ROWS}{self.site.run_id}.{self.target.format}"] = empty.path
         self.site.put_folder(manifest, staged)
 
     def _kept(self, old: Manifest, pieces: list[Piece]) -> dict[str, Stamp]:
         dropped = set()
         if self.options.mode == REPLACE_PARTITIONS:
             dropped = {piece.folder.rstrip("/") for piece in pieces}
-        if pieces and old.partition_by:
-            dropped.add("")  # The file that gave an empty result its columns.
         return {name: stamp for name, stamp in old.files.items() if posixpath.dirname(name) not in dropped}
 
     def _refuse_other_columns(self, old: dict[str, str], new: dict[str, str]) -> None:
@@ -104,5 +127,5 @@ class FolderSink(StagingSink):
             there, here = (", ".join(map(" ".join, columns.items())) for columns in (old, new))
             raise UsageError(
                 f"{self.options.output} has the columns ({there}), but the result has ({here}). "
-                "Make them agree, or use --overwrite in place of --mode."
+                "Cast the result's columns to agree, or write to another folder."
             )
