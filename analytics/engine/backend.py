@@ -1,7 +1,9 @@
 """Runs tasks on Spark."""
 
+import pickle
 import time
 import uuid
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
@@ -11,7 +13,9 @@ import polars as pl
 from py4j.protocol import Py4JError
 from pyspark import RDD, SparkContext, StorageLevel
 from pyspark.errors import PySparkException
+from pyspark.serializers import CPickleSerializer
 
+from analytics.contracts.stores import main_hosts
 from analytics.engine import session
 from analytics.engine.settings import WIRING_KEY, Progress
 from analytics.engine.shipping import is_local, shipper
@@ -28,6 +32,13 @@ _CANCEL_SECONDS = 10
 
 def _reports(index: int, items: Iterable[Any]) -> Iterator[Report]:
     return (item for item in items if isinstance(item, Report))
+
+
+def _hosts(task: Sequence[Share]) -> tuple[str, ...]:
+    held_bytes = Counter[str]()
+    for split in (share.split for share in task if share.split):
+        held_bytes.update(dict.fromkeys(split.hosts, split.size_bytes))
+    return main_hosts(held_bytes)
 
 
 @contextmanager
@@ -97,8 +108,19 @@ class SparkBackend(Backend):
             return future.result()
 
     def distribute(self, tasks: Sequence[Sequence[Share]]) -> RDD[Any]:
-        hands = self.context.parallelize(tasks, len(tasks))
+        hosts = [_hosts(task) for task in tasks]
+        hands = self._placed(tasks, hosts) if any(hosts) else self.context.parallelize(tasks, len(tasks))
         return self.map(hands, None).flatMap(lambda hand: hand)
+
+    def _placed(self, tasks: Sequence[Sequence[Share]], hosts: Sequence[tuple[str, ...]]) -> RDD[Any]:
+        """Return a partition for each task that prefers its hosts. Only Scala's `makeRDD` takes those."""
+        jvm: Any = self.context._jvm
+        as_seq, pair = jvm.PythonUtils.toSeq, jvm.scala.Tuple2
+        places = {names: as_seq(list(names)) for names in set(hosts)}
+        pairs = [pair(pickle.dumps(task), places[names]) for task, names in zip(tasks, hosts, strict=True)]
+        of_bytes = self.context.parallelize([], 1)._jrdd.classTag()
+        placed = self.context._jsc.sc().makeRDD(as_seq(pairs), of_bytes)
+        return RDD(placed.toJavaRDD(), self.context, CPickleSerializer())
 
     def distribute_frame(self, name: str, frame: Any) -> RDD[Any]:
         from analytics.engine.dataframes import shares_of

@@ -1,12 +1,19 @@
 """Turns a path or a URL into a file system and a path within it."""
 
 import os
+import posixpath
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from pyarrow import fs
 
 from analytics.errors import UsageError
+
+if TYPE_CHECKING:
+    from analytics.stores.hdfs.filesystem import Hdfs
+    from analytics.stores.hdfs.settings import NameService
 
 
 def locate(location: str) -> tuple[fs.FileSystem, str]:
@@ -18,7 +25,37 @@ def locate(location: str) -> tuple[fs.FileSystem, str]:
     if scheme == "s3":
         region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION") or "us-east-1"
         return _s3(os.environ.get("AWS_ENDPOINT_URL"), region), rest.rstrip("/")
-    raise UsageError(f'No store reads "{scheme}://". Use a path, file://, s3://, sqlite:// or postgresql://.')
+    if scheme == "hdfs":
+        from analytics.stores.hdfs.settings import find_service
+
+        authority, _, path = rest.partition("/")
+        return _hdfs(find_service(authority)), posixpath.normpath("/" + path.lstrip("/"))
+    raise UsageError(
+        f'No store reads "{scheme}://". Use a path, file://, s3://, hdfs://, sqlite:// or postgresql://.'
+    )
+
+
+def hdfs_of(filesystem: fs.FileSystem) -> "Hdfs | None":
+    return filesystem.handler if filesystem.type_name == "py::hdfs" else None
+
+
+def prefix_of(filesystem: fs.FileSystem) -> str:
+    """Return what turns a path within the file system into a location."""
+    if hdfs := hdfs_of(filesystem):
+        return hdfs.prefix
+    return "" if isinstance(filesystem, fs.LocalFileSystem) else f"{filesystem.type_name}://"
+
+
+def task_environment() -> dict[str, str]:
+    """On the driver: return the variables, none of them secret, that a task needs to reach the same stores."""
+    from analytics.stores.hdfs.settings import carried_settings
+
+    names = ("AWS_ENDPOINT_URL", "AWS_REGION", "AWS_DEFAULT_REGION")
+    environment = {name: os.environ[name] for name in names if name in os.environ}
+    # A run that needs Hadoop's files meets their fault itself, on the driver.
+    with suppress(UsageError):
+        environment |= carried_settings()
+    return environment
 
 
 @cache
@@ -28,7 +65,8 @@ def _s3(endpoint: str | None, region: str) -> fs.FileSystem:
     return fs.S3FileSystem(endpoint_override=endpoint, region=region)
 
 
-def task_environment() -> dict[str, str]:
-    """On the driver: return the variables, none of them secret, that a task needs to reach the same stores."""
-    names = ("AWS_ENDPOINT_URL", "AWS_REGION", "AWS_DEFAULT_REGION")
-    return {name: os.environ[name] for name in names if name in os.environ}
+@cache
+def _hdfs(service: "NameService") -> fs.FileSystem:
+    from analytics.stores.hdfs.filesystem import Hdfs
+
+    return fs.PyFileSystem(Hdfs(service))

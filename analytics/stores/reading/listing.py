@@ -9,7 +9,7 @@ from urllib.parse import unquote
 from pyarrow import fs
 
 from analytics.errors import AnalyticsError, UsageError
-from analytics.stores.filesystems import locate
+from analytics.stores.filesystems import locate, prefix_of
 
 _WILDCARD = re.compile(r"[*?\[]")
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
@@ -40,11 +40,7 @@ def list_files(locations: Sequence[str]) -> list[InputFile]:
 
 def absolute(location: str) -> str:
     filesystem, path = locate(location)
-    return _scheme(filesystem) + path
-
-
-def _scheme(filesystem: fs.FileSystem) -> str:
-    return "" if isinstance(filesystem, fs.LocalFileSystem) else f"{filesystem.type_name}://"
+    return prefix_of(filesystem) + path
 
 
 def _files_at(location: str) -> Iterator[InputFile]:
@@ -60,7 +56,7 @@ def _files_at(location: str) -> Iterator[InputFile]:
             raise UsageError(f"No file matches {location}. Check the pattern and the current folder.")
     else:
         raise UsageError(f"The input {location} does not exist. Check the name and the current folder.")
-    scheme = _scheme(filesystem)
+    scheme = prefix_of(filesystem)
     for match in matches:
         if match.type == fs.FileType.Unknown:
             raise UsageError(f"The input {match.path} is a pipe or a device. Save it to a file first.")

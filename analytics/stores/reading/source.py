@@ -1,4 +1,4 @@
-"""The source for files, folders, globs and object stores."""
+"""The source for files, folders, globs, object stores and HDFS."""
 
 import hashlib
 from collections.abc import Iterator, Sequence
@@ -12,6 +12,7 @@ from analytics.stores.reading.base import Format, Piece, gather
 from analytics.stores.reading.batches import BatchMaker, Plan
 from analytics.stores.reading.formats import format_of, open_format
 from analytics.stores.reading.listing import InputFile, absolute, list_files
+from analytics.stores.reading.locality import hosts_of
 from analytics.stores.reading.partitions import partition_columns
 
 _SAMPLED_FILES = 16
@@ -40,11 +41,15 @@ class FileSource(Source):
         file_format = self._format(plan.format_name)
         split_bytes = sizing.for_total(sum(file.size_bytes + _OPENING_BYTES for file in self._filled))
         pieces = (piece for file in self._filled for piece in file_format.cut(file, split_bytes))
+        runs = list(gather(pieces, lambda piece: (piece.size_bytes + _OPENING_BYTES) / split_bytes))
         return [
             Split(
-                Share(plan, run), sum(one.size_bytes for one in run), sum(one.expanded_bytes for one in run)
+                Share(plan, run),
+                sum(one.size_bytes for one in run),
+                sum(one.expanded_bytes for one in run),
+                hosts,
             )
-            for run in gather(pieces, lambda piece: (piece.size_bytes + _OPENING_BYTES) / split_bytes)
+            for run, hosts in zip(runs, hosts_of(runs), strict=True)
         ]
 
     def read(self, split: Split) -> Iterator[Batch]:

@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from analytics.errors import AnalyticsError
-from analytics.stores.filesystems import locate
+from analytics.stores.filesystems import hdfs_of, locate
 
 #: How much of a file's start shows its layout.
 HEAD_BYTES = 1 << 18
@@ -38,7 +38,8 @@ def open_raw(path: str) -> Any:
     if "://" not in path:
         return io.FileIO(path)
     filesystem, inner_path = locate(path)
-    return filesystem.open_input_file(inner_path)
+    hdfs = hdfs_of(filesystem)
+    return hdfs.reader(inner_path) if hdfs else filesystem.open_input_file(inner_path)
 
 
 @contextmanager

@@ -43,7 +43,14 @@ class BucketSite(Site):
 
     def put_file(self, staged: str, path: str) -> None:
         self._check_lease()
+        self._bring(staged, path)
+
+    def _bring(self, staged: str, path: str) -> None:
         self._filesystem.copy_file(staged, path)
+
+    def _write_whole(self, path: str, data: bytes) -> None:
+        """Write a file that no reader may see in part."""
+        self.write_bytes(path, data)
 
     def stamp(self) -> Stamp | None:
         info = self._filesystem.get_file_info(self.path)
@@ -103,17 +110,17 @@ class BucketSite(Site):
         self._check_lease()
         manifest_path = f"{self.path}/{MANIFEST_NAME}"
         old = self.read_manifest(manifest_path) or replace(manifest, fingerprint=None)
-        self.write_bytes(manifest_path, replace(old, leftovers=[*old.leftovers, *staged]).encode())
+        self._write_whole(manifest_path, replace(old, leftovers=[*old.leftovers, *staged]).encode())
         self.remove(f"{self.path}/{SUCCESS_NAME}")
-        _in_parallel(lambda name: self._filesystem.copy_file(staged[name], f"{self.path}/{name}"), staged)
+        in_parallel(lambda name: self._bring(staged[name], f"{self.path}/{name}"), staged)
         present = self._files_under(self.path)
         files = manifest.files | {name: present[name] for name in staged}
         dropped = [name for name in (*old.files, *old.leftovers) if name in present and name not in files]
         self._check_lease()
-        self.write_bytes(manifest_path, replace(manifest, files=files, leftovers=dropped).encode())
-        _in_parallel(lambda name: self.remove(f"{self.path}/{name}"), dropped)
+        self._write_whole(manifest_path, replace(manifest, files=files, leftovers=dropped).encode())
+        in_parallel(lambda name: self.remove(f"{self.path}/{name}"), dropped)
         self._remove_empty_folders(dropped)
-        self.write_bytes(manifest_path, replace(manifest, files=files).encode())
+        self._write_whole(manifest_path, replace(manifest, files=files).encode())
         self.write_bytes(f"{self.path}/{SUCCESS_NAME}", b"")
 
     def _remove_empty_folders(self, dropped: Iterable[str]) -> None:
@@ -124,6 +131,6 @@ class BucketSite(Site):
                 folder = posixpath.dirname(folder)
 
 
-def _in_parallel(action: Callable[[str], object], names: Iterable[str]) -> None:
+def in_parallel(action: Callable[[str], object], names: Iterable[str]) -> None:
     with ThreadPoolExecutor(16) as pool:
         list(pool.map(action, names))

@@ -14,10 +14,11 @@ import polars as pl
 
 from analytics.contracts.stores import Sink, WriteOptions
 from analytics.errors import AnalyticsError, UsageError
-from analytics.stores.filesystems import locate
+from analytics.stores.filesystems import hdfs_of, locate
 from analytics.stores.writing.bucket import BucketSite
 from analytics.stores.writing.disk import DiskSite
 from analytics.stores.writing.formats import FORMATS, Parquet, conform
+from analytics.stores.writing.hdfs import HdfsSite
 from analytics.stores.writing.manifest import Manifest
 from analytics.stores.writing.overlap import refuse_overlap
 from analytics.stores.writing.site import Site
@@ -146,6 +147,8 @@ class StagingSink(Sink):
 
 def _open_site(location: str) -> Site:
     filesystem, path = locate(location)
+    if hdfs_of(filesystem):
+        return HdfsSite(filesystem, path)
     if location.startswith(BucketSite.scheme):
         return BucketSite(filesystem, path)
     return DiskSite(os.path.realpath(path))

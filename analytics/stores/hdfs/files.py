@@ -1,0 +1,117 @@
+"""Files on HDFS as Python's binary files."""
+
+import errno
+import io
+from tempfile import SpooledTemporaryFile
+from typing import Any
+
+from urllib3 import BaseHTTPResponse
+
+from analytics.stores.hdfs.client import WebHdfs, datanode_failures
+
+_FIRST_RANGE_BYTES = 1 << 18
+_SPOOL_BYTES = 32 << 20
+
+
+class RangeReader(io.RawIOBase):
+    """Asks for ranges that grow while reading goes straight on, and never span two blocks."""
+
+    def __init__(self, client: WebHdfs, path: str) -> None:
+        self._reply: BaseHTTPResponse | None = None
+        status = client.status(path)
+        if status["type"] != "FILE":
+            raise IsADirectoryError(errno.EISDIR, f"{path} is a folder")
+        self._client, self._path = client, path
+        self._size_bytes: int = status["length"]
+        self._block_bytes: int = status["blockSize"]
+        self._position = self._range_end = 0
+        self._range_bytes = _FIRST_RANGE_BYTES
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def tell(self) -> int:
+        return self._position
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        position = offset + (0, self._position, self._size_bytes)[whence]
+        if position < 0:
+            raise OSError(errno.EINVAL, f"{self._path} is shorter than {-offset} bytes")
+        if position != self._position:
+            self._abandon_range()
+            self._position, self._range_bytes = position, _FIRST_RANGE_BYTES
+        return position
+
+    def read(self, size: int | None = -1) -> bytes:
+        """Return all the bytes asked for, short only at the file's end, as PyArrow requires."""
+        end = self._size_bytes if size is None or size < 0 else min(self._size_bytes, self._position + size)
+        chunks = []
+        while self._position < end:
+            chunks.append(self._next_chunk(end - self._position))
+        return b"".join(chunks)
+
+    def readall(self) -> bytes:
+        return self.read()
+
+    def readinto(self, buffer: Any) -> int:
+        data = self.read(len(buffer))
+        buffer[: len(data)] = data
+        return len(data)
+
+    def _next_chunk(self, wanted_bytes: int) -> bytes:
+        if self._reply is None:
+            block_end = min(self._size_bytes, (self._position // self._block_bytes + 1) * self._block_bytes)
+            length = min(max(wanted_bytes, self._range_bytes), block_end - self._position)
+            self._reply = self._client.download(self._path, self._position, length)
+            self._range_end, self._range_bytes = self._position + length, 4 * length
+        with datanode_failures():
+            chunk = self._reply.read(min(wanted_bytes, self._range_end - self._position))
+        if not chunk:
+            raise OSError(errno.EIO, f"it ends at byte {self._position:,}; was it replaced meanwhile?")
+        self._position += len(chunk)
+        if self._position == self._range_end:
+            self._abandon_range()
+        return chunk
+
+    def _abandon_range(self) -> None:
+        reply, self._reply = self._reply, None
+        if reply is not None:
+            reply.close()
+            reply.release_conn()
+
+    def close(self) -> None:
+        self._abandon_range()
+        super().close()
+
+
+class SpooledWriter(io.RawIOBase):
+    """Gathers a file in memory, or on the local disk once it is large, and sends it when it is closed."""
+
+    def __init__(self, client: WebHdfs, path: str) -> None:
+        self._client, self._path = client, path
+        self._spool = SpooledTemporaryFile(_SPOOL_BYTES)  # noqa: SIM115
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: Any) -> int:
+        return self._spool.write(data)
+
+    def tell(self) -> int:
+        return self._spool.tell()
+
+    def close(self) -> None:
+        super().close()
+        if not self._spool.closed:
+            with self._spool as content:
+                size_bytes = content.tell()
+                content.seek(0)
+                self._client.upload(self._path, content, size_bytes)
+
+    def __exit__(self, failure: Any, *details: Any) -> None:
+        if failure:
+            self._spool.close()
+        self.close()

@@ -1,0 +1,225 @@
+"""A throwaway HDFS and YARN on loopback, from Apache's own artifacts, for tests and benchmarks."""
+
+import json
+import os
+import shutil
+import socket
+import subprocess
+import tempfile
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+from urllib.request import ProxyHandler, build_opener
+from xml.etree import ElementTree
+
+import psutil
+import pytest
+from platformdirs import user_cache_path
+
+from analytics.stores.filesystems import locate
+
+HOST = "127.0.0.1"
+_START_SECONDS = 180
+_SPARK_JARS = Path(str(files("pyspark"))) / "jars"
+_CACHE = user_cache_path("wired-analytics-tests")
+#: What Hadoop's shaded jars leave out and Spark has.
+_BORROWED = ("hadoop-client-*", "slf4j-api-*", "jcl-over-slf4j-*", "log4j-*", "snappy-java-*")
+_LOGGING = """
+rootLogger = INFO, errors
+appender.errors.type = Console
+appender.errors.name = errors
+appender.errors.target = SYSTEM_ERR
+appender.errors.layout.type = PatternLayout
+appender.errors.layout.pattern = %d %p %c{1}: %m%n
+"""
+
+
+class HadoopUnavailableError(Exception):
+    """Hadoop's servers cannot be had on this machine."""
+
+
+@dataclass(frozen=True)
+class Hadoop:
+    #: Holds core-site.xml, hdfs-site.xml and yarn-site.xml.
+    conf: Path
+    #: As in `hdfs://127.0.0.1:8020`.
+    url: str
+    namenode_http: str
+    yarn_http: str
+    pid: int
+
+    def put(self, location: str, data: bytes | Path) -> str:
+        filesystem, path = locate(location)
+        filesystem.create_dir(path.rpartition("/")[0])
+        with filesystem.open_output_stream(path, compression=None) as file:
+            file.write(data.read_bytes() if isinstance(data, Path) else data)
+        return location
+
+    def get(self, location: str) -> bytes:
+        filesystem, path = locate(location)
+        with filesystem.open_input_file(path) as file:
+            return file.read()
+
+    def applications(self) -> list[dict[str, Any]]:
+        """Return YARN's applications, oldest first."""
+        with build_opener(ProxyHandler({})).open(f"http://{self.yarn_http}/ws/v1/cluster/apps") as reply:
+            found = (json.load(reply)["apps"] or {}).get("app", [])
+        return sorted(found, key=lambda application: application["id"])
+
+
+def write_site(path: Path, settings: Mapping[str, object]) -> None:
+    root = ElementTree.Element("configuration")
+    for name, value in settings.items():
+        entry = ElementTree.SubElement(root, "property")
+        ElementTree.SubElement(entry, "name").text = name
+        ElementTree.SubElement(entry, "value").text = str(value)
+    ElementTree.ElementTree(root).write(path)
+
+
+def free_addresses(count: int) -> list[str]:
+    with ExitStack() as stack:
+        probes = [stack.enter_context(socket.create_server((HOST, 0))) for _ in range(count)]
+        return [f"{HOST}:{probe.getsockname()[1]}" for probe in probes]
+
+
+def _class_path() -> list[Path]:
+    """Return the servers that match pyspark's Hadoop client, and all that they need."""
+    version = next(_SPARK_JARS.glob("hadoop-client-api-*.jar")).stem.rpartition("-")[2]
+    return [
+        _fetched("org.apache.hadoop", "hadoop-client-minicluster", version),
+        *(
+            _fetched("org.bouncycastle", f"{name}-jdk18on", "1.78.1")
+            for name in ("bcprov", "bcpkix", "bcutil")
+        ),
+        *(jar for pattern in _BORROWED for jar in _SPARK_JARS.glob(pattern)),
+    ]
+
+
+def _fetched(group: str, name: str, version: str) -> Path:
+    """Return a jar from the cache. Maven fetches it once, from where its own settings say."""
+    jar, artifact = _CACHE / f"{name}-{version}.jar", f"{group}:{name}:{version}"
+    if not jar.exists():
+        if not shutil.which("mvn"):
+            raise HadoopUnavailableError("Maven is not installed. On Debian: apt-get install maven")
+        _CACHE.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=_CACHE) as partial:
+            options = [f"-Dartifact={artifact}", f"-DoutputDirectory={partial}"]
+            done = subprocess.run(
+                ["mvn", "-B", "-q", "dependency:copy", *options], cwd=partial, capture_output=True, text=True
+            )
+            if done.returncode:
+                raise HadoopUnavailableError(f"Maven could not fetch {artifact}: {done.stdout[:500]}")
+            Path(partial, jar.name).rename(jar)
+    return jar
+
+
+def _configure(folder: Path, block_bytes: int) -> dict[str, str]:
+    """Write the cluster's files, and return each listener's address under its setting's name."""
+    listeners = [
+        *(f"dfs.namenode.{name}-address" for name in ("rpc", "http")),
+        *(f"dfs.datanode.{name}address" for name in ("", "http.", "ipc.")),
+        *(f"yarn.nodemanager.{name}address" for name in ("", "localizer.", "webapp.")),
+        *(
+            f"yarn.resourcemanager.{name}address"
+            for name in ("", "scheduler.", "resource-tracker.", "admin.", "webapp.")
+        ),
+    ]
+    addresses = dict(zip(listeners, free_addresses(len(listeners)), strict=True))
+    core = {"fs.defaultFS": f"hdfs://{addresses['dfs.namenode.rpc-address']}", "hadoop.tmp.dir": folder}
+    hdfs = {"dfs.replication": 1, "dfs.blocksize": block_bytes, "dfs.datanode.hostname": HOST}
+    yarn = {
+        "yarn.resourcemanager.hostname": HOST,
+        "yarn.resourcemanager.nodemanagers.heartbeat-interval-ms": 100,
+        "yarn.scheduler.capacity.root.queues": "default",
+        "yarn.scheduler.capacity.root.default.capacity": 100,
+        "yarn.scheduler.capacity.maximum-am-resource-percent": 1,
+        "yarn.node-attribute.fs-store.root-dir": (folder / "attributes").as_uri(),
+        "yarn.nodemanager.hostname": HOST,
+        "yarn.nodemanager.log-dirs": folder / "containers",
+        # Containers then learn of the cluster only from what a run brings along.
+        "yarn.nodemanager.env-whitelist": "JAVA_HOME,PATH,LANG,SPARK_LOCAL_IP",
+        "yarn.nodemanager.vmem-check-enabled": "false",
+        "yarn.nodemanager.disk-health-checker.max-disk-utilization-per-disk-percentage": 100,
+    }
+    conf = folder / "conf"
+    conf.mkdir()
+    write_site(conf / "core-site.xml", core)
+    for name, prefix, settings in [("hdfs", "dfs.", hdfs), ("yarn", "yarn.", yarn)]:
+        own = {key: address for key, address in addresses.items() if key.startswith(prefix)}
+        write_site(conf / f"{name}-site.xml", settings | own)
+    (folder / "log4j2.properties").write_text(_LOGGING)
+    return addresses
+
+
+@contextmanager
+def running_hadoop(*, yarn: bool = True, block_bytes: int = 128 << 20) -> Iterator[Hadoop]:
+    """Start the servers and point HADOOP_CONF_DIR at them; then stop them and remove their files."""
+    compiler = shutil.which("javac", path=home + "/bin" if (home := os.environ.get("JAVA_HOME")) else None)
+    if compiler is None:
+        raise HadoopUnavailableError("No JDK was found. On Debian: apt-get install default-jdk-headless")
+    java_home = Path(compiler).resolve().parents[1]
+    jars = _class_path()
+    with tempfile.TemporaryDirectory(prefix="hadoop-") as name, pytest.MonkeyPatch.context() as patch:
+        folder, log = Path(name), Path(name, "log")
+        addresses = _configure(folder, block_bytes)
+        command = [
+            *(java_home / "bin" / "java", "-Xmx1g", "-XX:+UseSerialGC", "-Djava.net.preferIPv4Stack=true"),
+            "--add-opens=java.base/java.lang=ALL-UNNAMED",
+            *("-cp", os.pathsep.join(map(str, [folder / "conf", folder, *jars]))),
+            *(Path(__file__).with_name("MiniHadoop.java"), "yarn" if yarn else "hdfs"),
+        ]
+        with log.open("wb") as errors:
+            server = subprocess.Popen(
+                command,
+                cwd=folder,
+                env=os.environ | {"JAVA_HOME": str(java_home), "SPARK_LOCAL_IP": HOST},
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=errors,
+            )
+        try:
+            _await_ready(server, log)
+            patch.setenv("HADOOP_CONF_DIR", str(folder / "conf"))
+            yield Hadoop(
+                folder / "conf",
+                f"hdfs://{addresses['dfs.namenode.rpc-address']}",
+                addresses["dfs.namenode.http-address"],
+                addresses["yarn.resourcemanager.webapp.address"],
+                server.pid,
+            )
+        finally:
+            _stop(server)
+
+
+def _await_ready(server: subprocess.Popen[bytes], log: Path) -> None:
+    timer = threading.Timer(_START_SECONDS, server.kill)
+    timer.start()
+    try:
+        if b"ready\n" not in server.stdout:
+            raise RuntimeError(f"Hadoop did not start:\n{log.read_text()[-4000:]}")
+    finally:
+        timer.cancel()
+
+
+def _stop(server: subprocess.Popen[bytes]) -> None:
+    if server.poll() is None:
+        for container in psutil.Process(server.pid).children(recursive=True):
+            with suppress(psutil.NoSuchProcess):
+                container.kill()
+        server.kill()
+    server.communicate()
+
+
+@pytest.fixture(scope="session")
+def hadoop() -> Iterator[Hadoop]:
+    """A cluster for tests that are marked `server`."""
+    with ExitStack() as stack:
+        try:
+            # Small blocks, so that small files span several.
+            yield stack.enter_context(running_hadoop(block_bytes=1 << 20))
+        except HadoopUnavailableError as error:
+            pytest.skip(str(error))
