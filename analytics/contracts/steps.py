@@ -1,7 +1,7 @@
 """How a job lays out its parts."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from injector import Binder, Module
 
@@ -28,6 +28,19 @@ class Step:
     reducer: type[Reducer] | type[BatchReducer] | None = None
     #: Fields of the value, or positions in a tuple, that order a key's values. `value` is the value itself.
     sort_values_by: str | int | Sequence[str | int] = ()
+    #: Give the mapper all that a task got from the step before as one batch, which must fit in memory.
+    all_at_once: bool = False
+
+
+@dataclass(frozen=True)
+class Round:
+    """Where a `Repeat` stands. The parts of its steps can ask for it."""
+
+    number: int = 1
+    #: The counters of the round before. Those whose names start with `_` are shown nowhere else.
+    previous: Mapping[str, int] = field(default_factory=dict)
+    #: The counters of all earlier rounds.
+    totals: Mapping[str, int] = field(default_factory=dict)
 
 
 class Repeat:
@@ -35,14 +48,25 @@ class Repeat:
 
     `until` receives the counters of the round that just ended. Without it, all `max_rounds` rounds run;
     with it, a job that has not settled by then fails.
+
+    `result` names a struct column. A row that has a value there leaves the loop, and those values, from all
+    rounds, are the loop's rows. Such a loop saves each round, so that a killed run resumes: in the folder
+    `checkpoint`, or else beside an output of files until that is written.
     """
 
     def __init__(
-        self, *steps: Step, until: Callable[[Mapping[str, int]], bool] | None = None, max_rounds: int = 100
+        self,
+        *steps: Step,
+        until: Callable[[Mapping[str, int]], bool] | None = None,
+        max_rounds: int = 100,
+        result: str | None = None,
+        checkpoint: str | None = None,
     ) -> None:
         self.steps = steps
         self.until = until
         self.max_rounds = max_rounds
+        self.result = result
+        self.checkpoint = checkpoint
 
 
 class Steps(Module):

@@ -8,8 +8,10 @@ from typing import Any
 
 import polars as pl
 
-from analytics.contracts.steps import Repeat
+from analytics.contracts.context import Counters
+from analytics.contracts.steps import Repeat, Round
 from analytics.errors import AnalyticsError
+from analytics.launch.checkpoints import Checkpoint, open_checkpoint
 from analytics.launch.plan import Plan
 from analytics.tasks import program
 from analytics.tasks.backend import Backend
@@ -18,6 +20,8 @@ from analytics.tasks.stages import run_stage
 from analytics.tasks.work import Report, Stage
 from analytics.values.keys import check_key_types
 from analytics.values.schemas import common_schema
+
+_PREVIEW_ROUNDS = 2
 
 
 def total_counters(reports: list[Report]) -> dict[str, int]:
@@ -40,7 +44,9 @@ class Runner:
         self._numbers = count(1)
         self._dataset = shares
         self._stage = Stage(next(self._numbers), reads=True)
-        self._kept: Any = None
+        self._kept: list[Any] = []
+        self._round: Round | None = None
+        self._checkpoints: list[Checkpoint] = []
 
     def run_steps(self) -> None:
         position = 0
@@ -59,18 +65,68 @@ class Runner:
     def _repeat(self, repeat: Repeat, numbered: list[tuple[int, bool]]) -> None:
         if self._stage.maps or self._stage.receives is not None:
             self.keep()
-        for _ in range(repeat.max_rounds):
+        checkpoint = open_checkpoint(repeat, self.plan.work, numbered[0][0], self.buckets)
+        current = checkpoint.resume() if checkpoint else Round()
+        if checkpoint:
+            self._checkpoints.append(checkpoint)
+            if current.number > 1:
+                self._start_from(self.backend.distribute(checkpoint.shares(of_result=False)))
+        rounds = []
+        while not self._has_ended(repeat, current):
+            self._round, start = current, len(self.reports)
             for position, shuffles in numbered:
                 self._add(position, shuffles, self.buckets)
-            start = len(self.reports)
-            self.keep()
-            with blame("Repeat's until"):
-                if repeat.until and repeat.until(Counter(total_counters(self.reports[start:]))):
-                    return
-        if repeat.until:
+            if repeat.result:
+                rounds.append(self._end_round(repeat.result, checkpoint))
+            else:
+                self.keep()
+            current = self._after(current, start)
+            if checkpoint:
+                checkpoint.save(current, [file for report in rounds.pop() for file in report.receipts])
+                self._start_from(self.backend.distribute(checkpoint.shares(of_result=False)))
+        self._round = None
+        self.reports.append(Report(counters=Counters(dict(current.totals))))
+        if checkpoint:
+            self._start_from(self.backend.distribute(checkpoint.shares(of_result=True)), takes_result=True)
+        elif rounds:
+            self._start_from(self.backend.union(rounds), takes_result=True)
+
+    def _has_ended(self, repeat: Repeat, current: Round) -> bool:
+        if repeat.result and self.plan.work.sample_records and current.number > _PREVIEW_ROUNDS:
+            return True
+        with blame("Repeat's until"):
+            if current.number > 1 and repeat.until and repeat.until(Counter(current.previous)):
+                return True
+        if current.number > repeat.max_rounds and repeat.until:
             raise AnalyticsError(
                 f"The repeated steps had not settled after {repeat.max_rounds} rounds. Raise Repeat's max_rounds."
             )
+        return current.number > repeat.max_rounds
+
+    def _end_round(self, result: str, checkpoint: Checkpoint | None) -> Any:
+        """Return the reports of a saved round, or else its kept dataset."""
+        dataset = self._close(result=result, saves_to=checkpoint and checkpoint.location)
+        reports = self.backend.collect(dataset) if checkpoint else self.backend.keep(dataset)
+        self._take(reports)
+        self.reports += reports
+        if checkpoint:
+            return reports
+        self._kept.append(dataset)
+        self._start_from(dataset)
+        return dataset
+
+    def _after(self, current: Round, start: int) -> Round:
+        """Return the next round, which takes over the counters of the reports since `start`."""
+        counted, totals = total_counters(self.reports[start:]), Counter(current.totals)
+        totals.update({name: amount for name, amount in counted.items() if not name.startswith("_")})
+        self.reports[start:] = [
+            replace(report, counters=Counters(), receipts=[]) for report in self.reports[start:]
+        ]
+        return Round(current.number + 1, counted, dict(totals))
+
+    def _start_from(self, dataset: Any, *, takes_result: bool = False) -> None:
+        self._dataset = dataset
+        self._stage = Stage(next(self._numbers), takes_result=takes_result)
 
     def _add(self, position: int, shuffles: bool, buckets: int) -> None:
         self._stage = replace(self._stage, maps=(*self._stage.maps, position))
@@ -79,7 +135,7 @@ class Runner:
             self._stage = Stage(next(self._numbers), receives=position)
 
     def _close(self, **ending: Any) -> Any:
-        stage = replace(self._stage, **ending)
+        stage = replace(self._stage, round=self._round, **ending)
         return self.backend.map(self._dataset, partial(run_stage, self.plan.work, stage, self.backend.bound))
 
     def keep(self, *, is_last: bool = False) -> Any:
@@ -89,16 +145,22 @@ class Runner:
         self._take(reports)
         self.reports += reports
         self.release()
-        self._dataset = self._kept = dataset
+        self._dataset, self._kept = dataset, [dataset]
         self._stage = Stage(next(self._numbers))
         return dataset
 
     def release(self) -> None:
-        if self._kept is not None:
-            self.backend.release(self._kept)
+        while self._kept:
+            self.backend.release(self._kept.pop())
 
     def write(self, ticket: Any) -> list[Any]:
         """Stage the result in the sink, with one schema, and return the receipts."""
+        receipts = self._write(ticket)
+        for checkpoint in self._checkpoints:
+            checkpoint.finish()
+        return receipts
+
+    def _write(self, ticket: Any) -> list[Any]:
         if self.plan.is_columnar:
             reports = self.backend.collect(self._close(is_last=True, writes=True, ticket=ticket))
             self._take(reports)

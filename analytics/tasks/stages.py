@@ -6,14 +6,16 @@ from typing import Any
 
 import polars as pl
 
-from analytics.contracts.stores import Batch
+from analytics.contracts.steps import Round
+from analytics.contracts.stores import Batch, WriteOptions
 from analytics.errors import UsageError
 from analytics.tasks.blame import blame
 from analytics.tasks.piles import Block, Pile, cut_for_shuffle, slices
+from analytics.tasks.rounds import end_round, kept_frames
 from analytics.tasks.task import Task
 from analytics.tasks.work import Report, Share, Stage, Work
 from analytics.values.keys import hash_probe
-from analytics.values.schemas import conform, narrowed, plain, public
+from analytics.values.schemas import concat, conform, narrowed, plain, public
 
 
 def run_stage(
@@ -27,21 +29,26 @@ def run_stage(
         )
     report = Report(stage.number)
     reports = [report]
-    task = Task(work, report, bound)
+    context: dict[type, Any] = {Round: stage.round, WriteOptions: work.write}
+    task = Task(work, report, {kind: value for kind, value in context.items() if value} | dict(bound))
     with blame("The task"), task.container:
         maps = list(stage.maps)
         if stage.reads:
             frames = task.read(items, maps.pop(0))
         elif stage.receives is None:
-            frames = (item.load() for item in items if isinstance(item, Block))
+            frames = kept_frames(items, stage.takes_result)
         else:
             piles = [pile for _, pile in items] or [Pile(0)]
             reports += piles[0].reports
             frames = task.exchange(stage.receives).receive(piles.pop(), is_first=index == 0)
         for position in maps:
+            if position < len(task.steps) and task.steps[position].all_at_once:
+                frames = _as_one(frames)
             frames = task.map(position, map(Batch.of, frames))
         if stage.buckets:
             yield from _send(task, stage, index, frames)
+        elif stage.result:
+            yield from end_round(frames, stage.result, stage.saves_to, report)
         elif stage.writes:
             _write(task, stage, _noted(frames, stage, report))
         else:
@@ -60,6 +67,11 @@ def survey(
         for share in shares:
             if share.split:
                 yield share.input_name, task.source(share.input_name).survey(share.split)
+
+
+def _as_one(frames: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    if held := list(frames):
+        yield concat(held)
 
 
 def _send(task: Task, stage: Stage, index: int, frames: Iterator[pl.DataFrame]) -> Iterator[tuple[int, Pile]]:

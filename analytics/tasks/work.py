@@ -8,6 +8,7 @@ import polars as pl
 
 from analytics.aggregators.table import TableStatistics
 from analytics.contracts.context import BadRecords, Counters
+from analytics.contracts.steps import Round
 from analytics.contracts.stores import ReadOptions, Split, WriteOptions
 
 
@@ -65,6 +66,12 @@ class Stage:
     writes: bool = False
     ticket: Any = None
     schema: pl.Schema | None = None
+    round: Round | None = None
+    #: At the end of a round: the column of the rows that leave the loop, and the folder that saves all rows.
+    result: str | None = None
+    saves_to: str | None = None
+    #: True when the stage starts from the rows that left a loop, and not from those that go round again.
+    takes_result: bool = False
 
 
 @dataclass
