@@ -17,6 +17,10 @@ def is_table(location: str) -> bool:
     return bool(separator) and scheme.partition("+")[0] in _DATABASE_SCHEMES
 
 
+def is_warc(location: str) -> bool:
+    return location.lower().endswith((".warc", ".warc.gz"))
+
+
 def absolute(location: str) -> str:
     """Return a location that means the same in any working folder."""
     if relative := re.fullmatch(r"(sqlite[^:]*:///)([^/].*)", location):
@@ -41,6 +45,10 @@ def open_sink(options: WriteOptions) -> Sink:
         from analytics.stores.databases.sink import TableSink
 
         return TableSink(options)
+    if is_warc(options.output):
+        from analytics.stores.writing.warc import WarcSink
+
+        return WarcSink(options)
     from analytics.stores.writing.sink import open_file_sink
 
     return open_file_sink(options)

@@ -1,0 +1,114 @@
+"""Replays WARC files."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from datetime import datetime
+from functools import cached_property, lru_cache
+from typing import Any
+
+from analytics.errors import AnalyticsError
+from analytics.jobs.crawl.pages import Page
+from analytics.jobs.crawl.settings import CrawlSettings
+from analytics.jobs.crawl.sources import StoredPages, too_large
+from analytics.jobs.crawl.urls import resolve
+from analytics.stores.filesystems import locate
+from analytics.stores.reading.listing import InputFile, list_files
+from analytics.stores.writing.warc import ERROR_FIELD
+
+#: A file and an offset in it.
+Place = tuple[str, int]
+
+
+class WarcPages(StoredPages):
+    """Files, folders or globs of them. A URL's first response counts; each worker indexes the files once."""
+
+    def __init__(self, paths: Sequence[str], settings: CrawlSettings) -> None:
+        self._paths = paths
+        self._max_bytes = settings.max_bytes
+
+    def check(self) -> None:
+        for file in list_files(self._paths):
+            with _opened(file.path) as stream:
+                next(_records(stream), None)
+
+    def places(self) -> Sequence[str]:
+        return self._paths
+
+    @cached_property
+    def _places(self) -> dict[str, Place]:
+        return _index(tuple(list_files(self._paths)))
+
+    def find(self, urls: Sequence[str]) -> Iterator[Page]:
+        streams: dict[str, Any] = {}
+        with ExitStack() as stack:
+            for url in filter(self._places.__contains__, urls):
+                path, offset = self._places[url]
+                if path not in streams:
+                    streams[path] = stack.enter_context(_opened(path))
+                streams[path].seek(offset)
+                # The iterator closes its record when it is collected, so it needs a name.
+                records = _records(streams[path])
+                yield self._page(url, next(records))
+
+    def _page(self, url: str, record: Any) -> Page:
+        page = Page(url, error=record.rec_headers.get_header(ERROR_FIELD))
+        with suppress(ValueError):
+            page.fetched_at = datetime.fromisoformat(
+                record.rec_headers.get_header("WARC-Date", "")
+            ).timestamp()
+        if not record.http_headers or not record.http_headers.get_statuscode().isdecimal():
+            page.error = page.error or "the WARC record holds no HTTP response"
+            return page
+        page.status = int(record.http_headers.get_statuscode()[:3])
+        page.headers = "\n".join(f"{name}: {value}" for name, value in record.http_headers.headers)
+        if not page.error:
+            page.body = record.content_stream().read(self._max_bytes + 1)
+            if len(page.body) > self._max_bytes:
+                page.body, page.error = None, too_large(self._max_bytes)
+        return page
+
+
+@contextmanager
+def _opened(location: str) -> Iterator[Any]:
+    from warcio.exceptions import ArchiveLoadFailed  # type: ignore[import-untyped]
+
+    filesystem, path = locate(location)
+    try:
+        with filesystem.open_input_file(path) as stream:
+            yield stream
+    except (ArchiveLoadFailed, OSError) as error:
+        raise AnalyticsError(
+            f"Cannot read {location} as WARC: {str(error).strip()[:200]}. "
+            "Name files that are plain, or gzipped record by record."
+        ) from error
+
+
+def _records(stream: Any, **options: Any) -> Any:
+    from warcio.archiveiterator import ArchiveIterator  # type: ignore[import-untyped]
+
+    return ArchiveIterator(stream, **options)
+
+
+@lru_cache(maxsize=1)
+def _index(files: tuple[InputFile, ...]) -> dict[str, Place]:
+    places: dict[str, Place] = {}
+    revisits: dict[str, str | None] = {}
+    for file in files:
+        with _opened(file.path) as stream:
+            records = _records(stream, no_record_parse=True)
+            for record in records:
+                field = record.rec_headers.get_header
+                if not (url := _normal(field("WARC-Target-URI"))):
+                    continue
+                if record.rec_type == "response" or field(ERROR_FIELD):
+                    places.setdefault(url, (file.path, records.get_record_offset()))
+                elif record.rec_type == "revisit":
+                    revisits[url] = _normal(field("WARC-Refers-To-Target-URI"))
+    for url, original in revisits.items():
+        if original in places:
+            places.setdefault(url, places[original])
+    return places
+
+
+def _normal(url: str | None) -> str | None:
+    return resolve(url, url) if url else None

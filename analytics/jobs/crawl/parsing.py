@@ -1,0 +1,145 @@
+"""The second half of a round: pages, spread over every task, become rows and new links."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import polars as pl
+import pyarrow as pa
+
+from analytics.contracts.context import Counters
+from analytics.contracts.logic import BatchReducer
+from analytics.contracts.stores import WriteOptions
+from analytics.errors import UsageError
+from analytics.jobs.crawl import frontier
+from analytics.jobs.crawl.boundaries import Boundary
+from analytics.jobs.crawl.crawlers import Crawler, Visit
+from analytics.jobs.crawl.fetching import PAGE_SCHEMA
+from analytics.jobs.crawl.frontier import FETCHED, TRAIL
+from analytics.jobs.crawl.pages import REDIRECTS, Page
+from analytics.jobs.crawl.settings import CrawlSettings
+from analytics.jobs.crawl.traps import Traps
+from analytics.stores import catalog
+
+#: The column of the rows that leave the loop.
+RESULT = "page"
+_OWN_COLUMNS = {*PAGE_SCHEMA, "depth", "links", "content_type"}
+_NOTHING = Visit({}, (), ())
+
+Trail = tuple[int, int, int]
+
+
+class LinkFilter:
+    """Passes each link that the crawl may follow once in a task, or again if it is found nearer."""
+
+    def __init__(self, boundary: Boundary, traps: Traps, settings: CrawlSettings, counters: Counters) -> None:
+        self._boundary = boundary
+        self._traps = traps
+        self._settings = settings
+        self._counters = counters
+        self._depths: dict[str, int] = {}
+        self._passed: list[tuple[str, int, int, int]] = []
+
+    def offer(self, urls: Sequence[str], trail: Trail) -> None:
+        depths, depth = self._depths, trail[0]
+        for url in [url for url in urls if depths.get(url, depth + 1) > depth]:
+            depths[url] = depth
+            self.admit(url, trail)
+
+    def admit(self, url: str, trail: Trail) -> str | None:
+        """Pass the URL, or count and return the reason why not."""
+        depth, redirects, calendar_steps = trail
+        calendar_steps = calendar_steps + 1 if self._traps.is_calendar(url) else 0
+        if not self._boundary.allows(url):
+            reason = "outside the boundary"
+        elif depth > self._settings.depth:
+            reason = "cut by --depth"
+        elif redirects > self._settings.max_redirects:
+            reason = "cut by --max-redirects"
+        elif calendar_steps > self._traps.max_calendar_steps or self._traps.is_endless(url):
+            reason = "cut as endless"
+        else:
+            self._passed.append((url, depth, redirects, calendar_steps))
+            return None
+        self._counters.add(reason)
+        return reason
+
+    def take(self) -> pl.DataFrame:
+        passed, self._passed = self._passed, []
+        return frontier.waiting_rows(passed)
+
+
+class Parse(BatchReducer):
+    def __init__(
+        self,
+        crawler: Crawler,
+        links: LinkFilter,
+        settings: CrawlSettings,
+        counters: Counters,
+        output: WriteOptions | None = None,
+    ) -> None:
+        self._crawler = crawler
+        self._links = links
+        self._counters = counters
+        self._keeps_body = settings.keep_body or bool(output and catalog.is_warc(output.output))
+        self._columns = dict(crawler.columns())
+        if taken := sorted(_OWN_COLUMNS & self._columns.keys()):
+            raise UsageError(f"A crawl has its own column {', '.join(taken)}. Rename the extractor's.")
+
+    def reduce_batch(self, frame: pl.LazyFrame) -> pl.LazyFrame:
+        rows = frame.collect()
+        pages = self._parse(frontier.of_kind(FETCHED, rows))
+        others = rows.select(*frontier.SCHEMA).filter(pl.col("kind") != FETCHED)
+        looping = pl.concat([others, self._links.take()])
+        frontier.count_waiting(looping, self._counters)
+        return pl.concat([looping, pages.to_struct(RESULT).to_frame()], how="diagonal").lazy()
+
+    def _parse(self, fetched: pl.DataFrame) -> pl.DataFrame:
+        visits, content_types, errors = [], [], []
+        for fields, trail in zip(
+            fetched.select(*PAGE_SCHEMA).iter_rows(), fetched.select(TRAIL).iter_rows(), strict=True
+        ):
+            page = Page(*fields)
+            visits.append(self._visit(page, *trail))
+            content_types.append(page.content_type or None)
+            errors.append(page.error)
+        self._counters.add("pages failed", len(errors) - errors.count(None))
+        columns: list[Any] = [
+            "url",
+            "status",
+            pl.col("depth").cast(pl.Int64),
+            *(
+                pl.Series(name, [v.values.get(name) for v in visits], kind)
+                for name, kind in self._columns.items()
+            ),
+            _lists("links", [visit.links for visit in visits]),
+            pl.Series("content_type", content_types, pl.String),
+            pl.Series("error", errors, pl.String),
+        ]
+        if self._keeps_body:
+            moment = (pl.col("fetched_at") * 1e6).round().cast(pl.Int64).cast(pl.Datetime("us", "UTC"))
+            columns += [moment, "headers", "body"]
+        return fetched.select(columns)
+
+    def _visit(self, page: Page, depth: int, redirects: int, calendar_steps: int) -> Visit:
+        if page.error:
+            return _NOTHING
+        if page.status in REDIRECTS:
+            if not (target := page.redirect):
+                page.error = "redirects to no http or https URL"
+                return _NOTHING
+            if target == page.url:
+                page.error = "redirects to itself"
+            elif reason := self._links.admit(target, (depth, redirects + 1, calendar_steps)):
+                page.error = f"redirect not followed: {reason}"
+            return Visit({}, [target], ())
+        if not 200 <= (page.status or 0) < 300:
+            page.error = f"HTTP {page.status}"
+            return _NOTHING
+        visit = self._crawler.visit(page)
+        self._links.offer(visit.follow, (depth + 1, 0, calendar_steps))
+        return visit
+
+
+def _lists(name: str, lists: list[Sequence[str]]) -> pl.Series:
+    # PyArrow builds lists many times faster than Polars does.
+    return pl.Series(name, pa.array(lists, pa.large_list(pa.large_string())))
