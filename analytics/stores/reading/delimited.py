@@ -126,8 +126,12 @@ class CsvFormat(RecordFormat[Table]):
     def _convert(self, file: InputFile, values: pl.Series, shape: Table) -> pl.Series:
         column = self._type(shape, values.name)
         if column.doubt and shape.is_whole:
+            example = (
+                values.filter(values.str.contains("[0-9][.,/-][0-9]")).first()
+                or shape.columns[values.name].example
+            )
             raise UsageError(
-                f'{file.path}, column "{values.name}": {column.doubt}; or --text-column to keep it as text'
+                f'{file.path}, column "{values.name}": "{example!s}" {column.doubt}; or --text-column to keep it as text'
             )
         converted = None if column.doubt else convert(values, column)
         if converted is None:

@@ -89,7 +89,7 @@ def choose(evidence: Evidence, options: ReadOptions, delimiter: str, is_whole: b
             rivals = [one for one in rivals if delimiter == ";" and one.dtype.is_integer()]
         if rivals or best.convention == delimiter == ",":
             doubt = "may have a decimal point or a decimal comma. Pass --decimal-mark . or --decimal-mark ,"
-    return ColumnType(best.dtype, best, doubt and f'"{evidence.example}" {doubt}')
+    return ColumnType(best.dtype, best, doubt)
 
 
 def convert(values: pl.Series, column: ColumnType) -> pl.Series | None:
