@@ -52,8 +52,6 @@ def runs(arguments: Sequence[str]) -> None:
 def _run_again(record: Record, overwrite: bool) -> None:
     submission = record.request
     submission.refuse_if_incomplete()
-    if not Path(submission.folder).is_dir():
-        raise UsageError(f"Run {record.id} was started in {submission.folder}, which no longer exists.")
     if overwrite:
         submission.options["overwrite"] = True
     with chdir(submission.folder):

@@ -20,6 +20,7 @@ _COMMANDS = {
         "",
         "Build what spark-submit needs for a cluster where nothing is installed.",
     ),
+    "serve": ("service.command", "", "Serve the REST API and the web page, and run the schedules."),
     "new": ("cli.scaffold", "NAME", "Write a small job project with a passing test."),
 }
 _INTERRUPTED = 130

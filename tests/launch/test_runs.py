@@ -1,6 +1,5 @@
 import json
 import sqlite3
-import time
 from contextlib import closing
 
 import psutil
@@ -13,24 +12,7 @@ from analytics.launch.runs.recording import Recording
 from analytics.launch.runs.store import INTERRUPTED, RunStore, default_store
 from analytics.launch.runs.submission import Submission
 from tests.sample_jobs import CountInitials
-
-
-def until(condition, seconds=120):
-    deadline = time.monotonic() + seconds
-    while not (found := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-    return found
-
-
-def living(processes):
-    def lives(process):
-        try:
-            return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-        except psutil.NoSuchProcess:
-            return False
-
-    return list(filter(lives, processes))
+from tests.service.waiting import living, until
 
 
 @pytest.fixture(autouse=True)

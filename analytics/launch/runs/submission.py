@@ -71,6 +71,8 @@ class Submission:
             raise UsageError(
                 "The run's input or its job existed only in the program that started it. Run that program again."
             )
+        if not Path(self.folder).is_dir():
+            raise UsageError(f"The run was started in {self.folder}, which no longer exists.")
 
 
 def name_of(job: Job) -> str:

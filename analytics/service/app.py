@@ -1,0 +1,103 @@
+"""The web application: its routes, its page, and how an error becomes a status."""
+
+from dataclasses import dataclass
+from importlib.metadata import version
+from typing import Annotated, Any
+
+from fastapi import Depends, FastAPI, Query, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import FileResponse
+from fastapi.security import HTTPBearer
+from fastapi.staticfiles import StaticFiles
+from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp
+
+from analytics.errors import AnalyticsError, UsageError, refuse_problems
+from analytics.launch.clusters import list_clusters
+from analytics.launch.options import OPTIONS
+from analytics.launch.runs.store import UnknownRunError
+from analytics.service import describing
+from analytics.service.assembly import Service
+from analytics.service.bodies import RunBody, problems_of
+from analytics.service.describing import Explanation, Field, JobView
+from analytics.service.dispatcher import ConflictError
+from analytics.service.drivers import BusyError
+from analytics.service.guard import PAGE, Guard, refusal
+from analytics.service.run_routes import run_routes
+from analytics.service.schedule_routes import schedule_routes
+from analytics.service.schedules import UnknownScheduleError
+
+_STATUSES: dict[type, int] = {
+    UnknownRunError: 404,
+    UnknownScheduleError: 404,
+    ConflictError: 409,
+    BusyError: 429,
+}
+
+
+@dataclass
+class Refusal:
+    error: str
+
+
+@dataclass
+class JobList:
+    jobs: list[JobView]
+    #: What every job takes.
+    options: list[Field]
+
+
+def make_app(service: Service, token: str) -> ASGIApp:
+    app = FastAPI(
+        title="wired-analytics",
+        version=version("wired-analytics"),
+        docs_url=None,
+        redoc_url=None,
+        # This only describes the token in the OpenAPI document. The guard checks it.
+        dependencies=[Depends(HTTPBearer(auto_error=False))],
+        responses={"4XX": {"model": Refusal, "description": "Refused"}},
+        exception_handlers=dict.fromkeys([AnalyticsError, RequestValidationError, HTTPException], _refuse),
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+    )
+    app.include_router(run_routes(service))
+    app.include_router(schedule_routes(service))
+    app.mount("/page", StaticFiles(directory=PAGE))
+
+    @app.get("/", include_in_schema=False)
+    def page() -> Response:
+        return FileResponse(PAGE / "index.html")
+
+    @app.get("/healthz", openapi_extra={"security": [{}]})
+    async def health() -> dict[str, str]:
+        return {"status": "ok"}
+
+    @app.get("/api/jobs", tags=["jobs"])
+    def jobs(code: Annotated[str | None, Query(max_length=2000, pattern=r"^[^\x00]*$")] = None) -> JobList:
+        """With `code`, that project's jobs too."""
+        return JobList(service.drivers.jobs(code), [Field.of(option, {}) for option in OPTIONS.values()])
+
+    @app.post("/api/explain", tags=["jobs"])
+    def explain(body: RunBody) -> Explanation:
+        """Check a run's wiring, and give its graph and the known implementations of its interfaces."""
+        return service.drivers.ask(describing.explain, body.submission())
+
+    @app.get("/api/clusters", tags=["jobs"])
+    def clusters() -> dict[str, list[dict[str, Any]]]:
+        shown = ("name", "master", "deploy_mode", "description")
+        return {"clusters": [{name: getattr(one, name) for name in shown} for one in list_clusters()]}
+
+    return Guard(app, token, [service.settings.host, *service.settings.allow_host])
+
+
+async def _refuse(request: Request, error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        return refusal(error.status_code, f"{error.detail}. See /openapi.json.", dict(error.headers or {}))
+    if isinstance(error, RequestValidationError):
+        try:
+            if isinstance(error.body, bytes):
+                raise UsageError("Send the body as JSON, with the header Content-Type: application/json.")
+            refuse_problems("The request", problems_of(error.errors()))
+        except UsageError as worded:
+            error = worded
+    headers = {"Retry-After": "5"} if isinstance(error, BusyError) else None
+    return refusal(_STATUSES.get(type(error), 400), str(error), headers)

@@ -1,0 +1,72 @@
+"""The parts of the service, and their starting and stopping."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+
+from filelock import FileLock, Timeout
+
+from analytics.errors import AnalyticsError, UsageError
+from analytics.launch.runs.database import data_folder
+from analytics.launch.runs.store import RunStore
+from analytics.service.dispatcher import Dispatcher
+from analytics.service.drivers import Drivers
+from analytics.service.scheduler import Scheduler
+from analytics.service.schedules import Schedules
+from analytics.service.settings import Settings
+
+_logger = logging.getLogger(__name__)
+
+
+class Service:
+    def __init__(self, settings: Settings, clock: Callable[[], float] = time.time) -> None:
+        self.settings = settings
+        self.store = RunStore(settings.data_dir.absolute() if settings.data_dir else data_folder())
+        self._lock = FileLock(self.store.folder / "service.lock", thread_local=False)
+        try:
+            self._lock.acquire(blocking=False)
+        except Timeout:
+            raise UsageError(
+                f"Another service is using {self.store.folder}. Stop it, or choose another --data-dir."
+            ) from None
+        self._closing = threading.Event()
+        self.drivers = Drivers(settings, self._closing)
+        self.dispatcher = Dispatcher(self.store, self.drivers, settings)
+        self.schedules = Schedules(self.store.database, clock)
+        self.scheduler = Scheduler(self.schedules, self.dispatcher, self.drivers, clock)
+        self._chores: list[threading.Thread] = []
+
+    def start(self) -> None:
+        self.schedules.read_file()
+        self.dispatcher.start()
+        self._repeat(1, self.scheduler.tick)
+        self._repeat(1, self.scheduler.watch_inputs)
+        self._repeat(2, self.schedules.read_file)
+        self._repeat(5, self.drivers.retire_idle)
+        self._repeat(600, self._prune)
+
+    def _prune(self) -> None:
+        self.store.prune(time.time(), self.settings.keep_days, self.settings.keep_size)
+
+    def _repeat(self, seconds: float, chore: Callable[[], None]) -> None:
+        def loop() -> None:
+            while not self._closing.is_set():
+                try:
+                    chore()
+                except Exception as error:
+                    if not self._closing.is_set():
+                        _logger.error("%s", error, exc_info=not isinstance(error, AnalyticsError))
+                self._closing.wait(seconds)
+
+        self._chores.append(threading.Thread(target=loop, daemon=True))
+        self._chores[-1].start()
+
+    def close(self) -> None:
+        """Interrupt the runs that have started. Those that wait go on at the next start."""
+        self._closing.set()
+        self.dispatcher.close()
+        for chore in self._chores:
+            chore.join()
+        self.drivers.retire_idle()
+        self._lock.release()

@@ -1,0 +1,78 @@
+"""What the service asks of a driver. A job's code is only ever loaded here, outside the server's process."""
+
+import os
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import NoReturn
+
+from analytics.errors import UsageError
+from analytics.launch.api import plan_for, run_on_spark
+from analytics.launch.clusters import load_cluster
+from analytics.launch.execution import execute
+from analytics.launch.fingerprint import fingerprint_of
+from analytics.launch.inputs import name_inputs
+from analytics.launch.runs.record import Outcome
+from analytics.launch.runs.recording import Tell
+from analytics.launch.runs.submission import Submission
+from analytics.stores.writing.formats import write_stream
+from analytics.tasks import program
+from analytics.tasks.blame import blame
+from analytics.tasks.task import Task
+from analytics.tasks.work import Report
+
+
+@dataclass(frozen=True)
+class Checked:
+    submission: Submission
+    wiring: str
+    revision: str | None
+
+
+class _ReadyForSparkError(UsageError):
+    """Ends a check at the point where a run would start Spark."""
+
+
+def _stop_before_spark() -> NoReturn:
+    raise _ReadyForSparkError
+
+
+def check(tell: Tell, submission: Submission) -> Checked:
+    """Raise what the command line would before it starts Spark, but leave the output alone."""
+    request = submission.request()
+    plan = plan_for(request, ranked=not request.options.output)
+    # Only a cluster's own settings may reach its inputs.
+    if not request.options.cluster:
+        with suppress(_ReadyForSparkError):
+            execute(replace(plan, work=replace(plan.work, sample_records=1)), {}, _stop_before_spark)
+    return Checked(Submission.of(request, plan.work.wiring).plain(), plan.work.wiring, request.revision)
+
+
+def run(tell: Tell, submission: Submission, result_path: Path) -> Outcome:
+    request = submission.request()
+    result = run_on_spark(tell, request, ranked=not request.options.output)
+    if result.has_rows:
+        try:
+            frames = result.frames()
+            with result_path.open("wb") as file:
+                write_stream(frames, next(frames).schema, "parquet", file)
+        finally:
+            result._holder().release(result._dataset)
+    return Outcome.of_result(result)
+
+
+def fingerprint(tell: Tell, submission: Submission) -> str:
+    """Return what `--if-changed` would compare."""
+    request = submission.request()
+    if request.options.cluster:
+        os.environ.update(load_cluster(request.options.cluster).environment())
+    plan = plan_for(request)
+    mapper = program.flatten(plan.steps)[0].mapper
+    inputs = name_inputs(request.inputs, list(mapper) if isinstance(mapper, dict) else None)
+    plan = replace(plan, work=replace(plan.work, inputs=inputs))
+    task = Task(plan.work, Report(), {})
+    with blame("The driver"), task.container:
+        found = fingerprint_of(plan, {name: task.source(name) for name in inputs})
+    if found is None:
+        raise UsageError("on_change: this job's input cannot tell whether it has changed. Use cron.")
+    return found

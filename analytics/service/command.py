@@ -1,0 +1,72 @@
+"""`analytics serve`."""
+
+import argparse
+import logging
+import socket
+import sys
+from collections.abc import Sequence
+from contextlib import closing, suppress
+from importlib.util import find_spec
+
+from analytics.errors import UsageError, refuse_problems
+from analytics.service.settings import Settings
+from analytics.wiring.parameters import convert_arguments, parameters_of
+
+_LIBRARIES = ("fastapi", "uvicorn", "cronsim")
+
+
+def serve(arguments: Sequence[str]) -> None:
+    settings = _parse(arguments)
+    if missing := [name for name in _LIBRARIES if not find_spec(name)]:
+        raise UsageError(
+            f"The service needs {', '.join(missing)}. Run: pip install 'wired-analytics[service]'"
+        )
+    import uvicorn
+
+    from analytics.service.app import make_app
+    from analytics.service.assembly import Service
+    from analytics.service.token import load_token
+
+    logging.basicConfig(format="%(asctime)s %(message)s")
+    with closing(Service(settings)) as service, _listen(settings) as listener:
+        token, origin = load_token(service.store.folder)
+        app = make_app(service, token)
+        service.start()
+        host = f"[{settings.host}]" if ":" in settings.host else settings.host
+        address = f"http://{host}:{listener.getsockname()[1]}"
+        print(f"Serving {address}\nThe token is in {origin}", file=sys.stderr, flush=True)
+        config = uvicorn.Config(app, log_level="warning", server_header=False, timeout_graceful_shutdown=2)
+        with suppress(KeyboardInterrupt):
+            uvicorn.Server(config).run([listener])
+
+
+def _parse(arguments: Sequence[str]) -> Settings:
+    parser = argparse.ArgumentParser(
+        "analytics serve",
+        description="Serve the REST API and the web page, and run the schedules.",
+        argument_default=argparse.SUPPRESS,
+    )
+    for setting in parameters_of(Settings):
+        parser.add_argument(
+            "--" + setting.name.replace("_", "-"),
+            action="append" if setting.repeats else "store",
+            help=setting.help + (f" (default: {setting.default})" if setting.default else ""),
+        )
+    problems: list[str] = []
+    values = convert_arguments(Settings, vars(parser.parse_args(arguments)), problems)
+    refuse_problems("The command", problems)
+    return Settings(**values)
+
+
+def _listen(settings: Settings) -> socket.socket:
+    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
+    try:
+        listener = socket.create_server((settings.host, settings.port), family=family)
+    except OSError as error:
+        raise UsageError(
+            f"Cannot listen on {settings.host}, port {settings.port}: {error.strerror}. "
+            "Choose another --host or --port."
+        ) from None
+    # Connections inherit this. Without it, each answer waits 40 ms between its headers and its body.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener

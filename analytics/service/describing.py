@@ -1,0 +1,121 @@
+"""Jobs and their wiring as data, from which the page makes its forms. This too runs in a driver."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, get_args, get_origin
+
+from pydantic_core import to_jsonable_python
+
+from analytics.errors import UsageError
+from analytics.launch.api import plan_for
+from analytics.launch.plan import Plan
+from analytics.launch.presets import load_preset
+from analytics.launch.request import resolve_job
+from analytics.launch.revisions import activate
+from analytics.launch.runs.recording import Tell
+from analytics.launch.runs.secrets import hide, secrets_in
+from analytics.launch.runs.submission import Submission
+from analytics.launch.settings_files import settings_files
+from analytics.tasks import program
+from analytics.tasks.task import PER_TASK, open_container
+from analytics.tasks.work import Report
+from analytics.wiring import loads
+from analytics.wiring.graph import Graph, Node, _implementations, _is_interface
+from analytics.wiring.loader import class_path, is_importable, load_class
+from analytics.wiring.parameters import Parameter, parameters_of
+
+_KINDS = {bool: "boolean", int: "number", float: "number", dict: "json"}
+
+
+@dataclass
+class Field:
+    name: str
+    #: text, number, boolean, list or json.
+    kind: str
+    help: str
+    required: bool
+    default: Any
+    choices: list[Any]
+
+    @classmethod
+    def of(cls, parameter: Parameter, preset: dict[str, Any]) -> "Field":
+        origin = get_origin(parameter.kind)
+        default = preset.get(parameter.name, None if parameter.required else parameter.default)
+        default = to_jsonable_python(default, fallback=repr, inf_nan_mode="strings")
+        return cls(
+            parameter.name,
+            "list" if parameter.repeats else _KINDS.get(origin or parameter.kind, "text"),
+            parameter.help,
+            parameter.required and parameter.name not in preset,
+            hide(default, set(secrets_in({parameter.name: default}))),
+            list(get_args(parameter.kind)) if origin is Literal else [],
+        )
+
+
+@dataclass
+class JobView:
+    name: str
+    description: str = ""
+    inputs: Any = None
+    parameters: list[Field] = field(default_factory=list)
+    #: Why the job cannot be loaded.
+    problem: str | None = None
+
+
+@dataclass
+class Interface:
+    #: What stands before the colon in a wiring entry. It ends in + where the job takes a list.
+    name: str
+    implementations: list[str]
+
+
+@dataclass
+class Explanation:
+    wiring: str
+    graph: Node
+    interfaces: list[Interface]
+    notes: list[str]
+
+
+def jobs(tell: Tell, code: str | None) -> list[JobView]:
+    project = activate(code).folder if code else None
+    return [_job(name, code) for name in sorted({path.stem for path in settings_files("jobs", project)})]
+
+
+def _job(name: str, code: str | None) -> JobView:
+    try:
+        preset = load_preset(name, activate(code).folder if code else None)
+        inputs = hide(preset.inputs, set(secrets_in(preset.inputs)))
+        if not code and preset.options.get("code"):
+            # Its parameters are in other code, which this process must not load.
+            return JobView(name, preset.description, inputs)
+        entry = resolve_job(name, code)[0]
+        fields = [Field.of(parameter, entry.arguments) for parameter in parameters_of(load_class(entry.path))]
+        return JobView(name, preset.description, inputs, fields)
+    except UsageError as error:
+        return JobView(name, problem=str(error))
+
+
+def explain(tell: Tell, submission: Submission) -> Explanation:
+    plan = plan_for(submission.request())
+    secrets = Submission.of(plan.request).secrets
+
+    def shown(node: Node) -> Node:
+        return Node(hide(node.label, secrets), list(map(shown, node.children)))
+
+    return Explanation(hide(plan.work.wiring, secrets), shown(plan.graph), _interfaces(plan), plan.notes)
+
+
+def _interfaces(plan: Plan) -> list[Interface]:
+    graph = Graph(open_container(loads(plan.work.wiring), plan.work, Report(), {}), PER_TASK)
+    for step in program.flatten(plan.steps):
+        for _, _, part in program.parts_of(step):
+            if isinstance(part, type):
+                graph.visit(part, "a step")
+    found = []
+    for key in graph.nodes:
+        is_list = get_origin(key) is list
+        interface = get_args(key)[0] if is_list else key
+        if isinstance(interface, type) and _is_interface(interface):
+            known = [c for c in _implementations(interface) if is_importable(c) and c.__name__[0] != "_"]
+            found.append(Interface(class_path(interface) + "+" * is_list, sorted({*map(class_path, known)})))
+    return found

@@ -1,0 +1,125 @@
+"""What every request passes before it reaches a route: its host, its credential, its origin and its size."""
+
+import hashlib
+import json
+import re
+import secrets
+import time
+from base64 import b64encode
+from collections.abc import Iterable
+from pathlib import Path
+from urllib.parse import parse_qs
+
+from starlette.datastructures import MutableHeaders
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import HTMLResponse, RedirectResponse, Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+MAX_BODY_BYTES = 1_000_000
+SESSION_SECONDS = 12 * 3600
+PAGE = Path(__file__).with_name("page")
+
+_LOGIN = (PAGE / "login.html").read_text("utf-8")
+_LOGIN_STYLE = hashlib.sha256(_LOGIN.partition("<style>")[2].partition("</style>")[0].encode()).digest()
+_HEADERS = {
+    "Content-Security-Policy": (
+        f"default-src 'self'; style-src 'self' 'sha256-{b64encode(_LOGIN_STYLE).decode()}'; "
+        "img-src data:; base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+
+
+def refusal(status: int, message: str, headers: dict[str, str] | None = None) -> Response:
+    return Response(json.dumps({"error": message}), status, headers, "application/json")
+
+
+def _host_name(host: str) -> str:
+    return re.sub(r"(?<=[^:]):\d+$", "", host.lower()).strip("[]")
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, token: str, hosts: Iterable[str]) -> None:
+        self._app = app
+        self._token = token.encode()
+        self._hosts = {"localhost", "127.0.0.1", "::1", *hosts, *map(_host_name, hosts)}
+        self._session_ends: dict[str, float] = {}
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return
+
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message).update(_HEADERS)
+            await send(message)
+
+        request, body = Request(scope, receive), b""
+        answer = self._refusal_of(request)
+        if answer is None:
+            try:
+                async for chunk in request.stream():
+                    if len(body := body + chunk) > MAX_BODY_BYTES:
+                        answer = refusal(413, f"A request may have {MAX_BODY_BYTES:,} bytes. Use a file.")
+                        break
+            except ClientDisconnect:
+                return
+        if answer is None and request.method == "POST" and scope["path"] in ("/login", "/logout"):
+            answer = self._log_in(request, body) if scope["path"] == "/login" else self._log_out(request)
+        unread = [{"type": "http.request", "body": body}]
+
+        async def replay() -> Message:
+            return unread.pop() if unread else await receive()
+
+        await (answer or self._app)(scope, replay, send_with_headers)
+
+    def _refusal_of(self, request: Request) -> Response | None:
+        method, path, host = request.method, request.scope["path"], request.headers.get("host", "")
+        if (method, path) == ("GET", "/healthz"):
+            return None
+        if _host_name(host) not in self._hosts:
+            return refusal(421, f'The service is not known as "{host}". Start it with --allow-host NAME.')
+        if request.headers.get("origin", f"://{host}").partition("://")[2] != host:
+            return refusal(403, "Requests from the pages of other sites are refused.")
+        scheme, _, credential = request.headers.get("authorization", "").partition(" ")
+        if (scheme.lower() == "bearer" and self._is_token(credential)) or (method, path) == (
+            "POST",
+            "/login",
+        ):
+            return None
+        if self._session_ends.get(request.cookies.get(_cookie(request), ""), 0) > time.time():
+            # Neither a link nor another site's script can add a header. A link may only read.
+            only_reads = method == "GET" and (not path.startswith("/api/") or path.endswith("/download"))
+            if only_reads or "x-requested-with" in request.headers:
+                return None
+            return refusal(403, "The page's cookie is good only for the page. Send the token.")
+        challenge = {"WWW-Authenticate": "Bearer"}
+        if (method, path) == ("GET", "/"):
+            return HTMLResponse(_LOGIN, 401, challenge)
+        return refusal(401, "Send the service's token, as Authorization: Bearer TOKEN.", challenge)
+
+    def _is_token(self, given: str) -> bool:
+        return secrets.compare_digest(given.strip().encode(errors="replace"), self._token)
+
+    def _log_in(self, request: Request, body: bytes) -> Response:
+        if not self._is_token(parse_qs(body.decode(errors="replace")).get("token", [""])[0]):
+            return HTMLResponse(_LOGIN.replace('role="alert" hidden', 'role="alert"'), 401)
+        now, session = time.time(), secrets.token_urlsafe(32)
+        self._session_ends = {known: end for known, end in self._session_ends.items() if end > now}
+        self._session_ends[session] = now + SESSION_SECONDS
+        response = RedirectResponse("/", 303)
+        is_secure = request.headers.get("origin", request.scope["scheme"]).startswith("https")
+        response.set_cookie(_cookie(request), session, secure=is_secure, httponly=True, samesite="strict")
+        return response
+
+    def _log_out(self, request: Request) -> Response:
+        self._session_ends.pop(request.cookies.get(_cookie(request), ""), None)
+        return Response(status_code=204)
+
+
+def _cookie(request: Request) -> str:
+    """Browsers share cookies between the ports of a host, so two services need two names."""
+    return f"analytics-{request.scope['server'][1]}"

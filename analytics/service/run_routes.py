@@ -1,0 +1,134 @@
+"""`/api/runs`."""
+
+import asyncio
+import tempfile
+from dataclasses import dataclass
+from functools import partial
+from typing import Annotated, Any, Literal
+
+from anyio import CapacityLimiter, to_thread
+from fastapi import APIRouter, Header, Query, Response
+from fastapi.responses import StreamingResponse
+
+from analytics.launch.runs.record import Record, State
+from analytics.service import results
+from analytics.service.assembly import Service
+from analytics.service.bodies import RunBody
+
+Offset = Annotated[int, Query(ge=0, lt=2**53)]
+
+_POLL_SECONDS = 0.02
+_CHUNK_BYTES = 1 << 20
+
+
+@dataclass
+class RunPage:
+    runs: list[Record]
+    next_offset: int | None
+
+
+@dataclass
+class LogPage:
+    #: Why the run failed.
+    cause: str | None
+    text: str
+    #: Where to go on reading. The log may yet grow until the run has ended.
+    next_offset: int
+    size_bytes: int
+
+
+@dataclass
+class ResultPage:
+    rows: list[dict[str, Any]]
+    columns: list[dict[str, Any]]
+    total: int
+    offset: int
+    next_offset: int | None
+
+
+def run_routes(service: Service) -> APIRouter:
+    router = APIRouter(prefix="/api/runs", tags=["runs"])
+    store, dispatcher = service.store, service.dispatcher
+    # Submissions wait for their checks in threads of their own, so that status calls never wait behind them.
+    submitting = CapacityLimiter(service.settings.max_queued + 8)
+
+    async def ended(id: str) -> Record:
+        while dispatcher.is_open(id):
+            await asyncio.sleep(_POLL_SECONDS)
+        return await to_thread.run_sync(store.get, id)
+
+    @router.post("", status_code=202, responses={200: {"model": Record, "description": "It has ended"}})
+    async def submit(
+        body: RunBody,
+        response: Response,
+        wait: bool = False,
+        idempotency_key: Annotated[str | None, Header(max_length=200)] = None,
+    ) -> Record:
+        """Check a run and queue it. A repeated Idempotency-Key gives the first run again."""
+        key = idempotency_key and f"client {idempotency_key}"
+        queue = partial(dispatcher.submit, body.submission(), body.timeout_seconds, key)
+        record = await to_thread.run_sync(queue, limiter=submitting)
+        response.headers["Location"] = f"{router.prefix}/{record.id}"
+        response.status_code = 200 if wait else 202
+        return await ended(record.id) if wait else record
+
+    @router.get("")
+    def list_runs(
+        state: State | None = None,
+        job: str | None = None,
+        schedule: str | None = None,
+        offset: Offset = 0,
+        limit: Annotated[int, Query(ge=1, le=1000)] = 100,
+    ) -> RunPage:
+        """The newest first."""
+        found = store.newest(limit + 1, offset, state=state, job=job, schedule=schedule)
+        return RunPage(found[:limit], offset + limit if len(found) > limit else None)
+
+    @router.get("/{id}")
+    async def get_run(id: str, wait: bool = False) -> Record:
+        return await (ended(id) if wait else to_thread.run_sync(store.get, id))
+
+    @router.post("/{id}/cancel")
+    async def cancel(id: str) -> Record:
+        """Answers when the run has stopped."""
+        await to_thread.run_sync(dispatcher.cancel, id)
+        return await ended(id)
+
+    @router.post("/{id}/again", status_code=202)
+    def run_again(id: str) -> Record:
+        """Queue the same request, at the same code revision."""
+        record = store.get(id)
+        record.request.refuse_if_incomplete()
+        return dispatcher.submit(record.request, record.timeout_seconds, name=record.job)
+
+    @router.get("/{id}/log")
+    def get_log(
+        id: str, offset: Offset = 0, limit: Annotated[int, Query(ge=1, le=_CHUNK_BYTES)] = 65_536
+    ) -> LogPage:
+        """The offset and the limit count bytes."""
+        return LogPage(store.get(id).error, *results.page_of_log(store.log_path(id), offset, limit))
+
+    @router.get("/{id}/result", response_model=ResultPage)
+    def get_result(
+        id: str, offset: Offset = 0, limit: Annotated[int, Query(ge=1, le=10_000)] = 1000
+    ) -> Response:
+        record = store.get(id)
+        page = results.page_of_rows(results.stored_rows(store, record), record.rows or 0, offset, limit)
+        return Response(page, media_type="application/json")
+
+    @router.get("/{id}/download", response_class=StreamingResponse)
+    def download(id: str, format: Literal["csv", "jsonl", "parquet", "xlsx"] = "csv") -> Response:
+        """The whole result as a file."""
+        path = results.stored_rows(store, store.get(id))
+        # It has no name, so it is gone once closed or dropped, even if the client leaves early.
+        file = tempfile.TemporaryFile(dir=store.folder)  # noqa: SIM115
+        results.convert_rows(path, format, file)
+        headers = {
+            "Content-Disposition": f'attachment; filename="{id}.{format}"',
+            "Content-Length": str(file.tell()),
+        }
+        file.seek(0)
+        chunks = iter(partial(file.read, _CHUNK_BYTES), b"")
+        return StreamingResponse(chunks, headers=headers, media_type="application/octet-stream")
+
+    return router

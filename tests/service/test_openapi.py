@@ -1,0 +1,51 @@
+import pytest
+import schemathesis
+from hypothesis import given, settings
+from schemathesis import GenerationMode
+from schemathesis.checks import not_a_server_error
+
+from tests.service.conftest import write_inputs
+from tests.service.server import Server
+
+pytestmark = pytest.mark.server
+
+#: A made-up value of these could name another host, or a file outside the test's folder.
+PLACES = ("code", "master", "cluster", "conf", "output", "lookup")
+
+
+def confined(case):
+    if isinstance(case.query, dict):
+        case.query.pop("code", None)
+    if isinstance(case.body, dict) and "job" in case.body:
+        case.body = {name: value for name, value in case.body.items() if name not in PLACES}
+        case.body["inputs"] = "in.txt"
+        # About half of the cases get past the job's name, to the checks behind it.
+        if len(case.body) % 2:
+            case.body["job"] = "wordcount"
+    return case
+
+
+def test_no_generated_request_gets_a_server_error(tmp_path):
+    with Server(write_inputs(tmp_path), "--max-running", 1) as server:
+        run = server.ended(server.submit("wordcount", "in.txt"))
+        server.post("/api/schedules", json={"name": "known", "job": "wordcount", "cron": "0 0 29 2 *"})
+        known = {"id": run["id"], "name": "known"}
+        schema = schemathesis.openapi.from_dict(server.get("/openapi.json").json())
+        operations = [found.ok() for found in schema.get_all_operations()]
+        assert len(operations) > 15
+        for operation in operations:
+            valid, invalid = (operation.as_strategy(generation_mode=mode) for mode in GenerationMode)
+            takes_input = list(operation.iter_parameters()) or operation.body
+
+            @settings(max_examples=60, database=None)
+            @given(case=(valid | invalid if takes_input else valid).map(confined))
+            def check(case):
+                for path in (
+                    case.path_parameters,
+                    {name: known[name] for name in case.path_parameters or {}},
+                ):
+                    case.path_parameters = path
+                    headers = {"Authorization": f"Bearer {server.token}"}
+                    case.call_and_validate(base_url=server.url, headers=headers, checks=[not_a_server_error])
+
+            check()
