@@ -70,6 +70,7 @@ class Runner:
         if checkpoint:
             self._checkpoints.append(checkpoint)
             if current.number > 1:
+                self.reports.append(Report(counters=Counters({"rounds resumed": current.number - 1})))
                 self._start_from(self.backend.distribute(checkpoint.shares(of_result=False)))
         rounds = []
         while not self._has_ended(repeat, current):

@@ -1,6 +1,7 @@
 """A response, and the views of it that discoverers and extractors share."""
 
 import codecs
+import re
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import TYPE_CHECKING
@@ -12,6 +13,8 @@ if TYPE_CHECKING:
 
 REDIRECTS = frozenset({301, 302, 303, 307, 308})
 _HTML = ("text/html", "application/xhtml+xml")
+# Python's own codecs, which no browser has, and which can give text that is not Unicode.
+_NOT_CHARSETS = ("utf-7", "unicode-escape", "raw-unicode-escape", "punycode")
 _BOMS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
@@ -30,9 +33,9 @@ class Page:
     _dom: "LexborHTMLParser | None" = field(default=None, repr=False, compare=False)
 
     def header(self, name: str) -> str:
-        """Return the first value of a header, given its name in lower case, or nothing."""
-        start = f"\n{self.headers.lower()}".find(f"\n{name}:")
-        return self.headers[start + len(name) + 1 :].partition("\n")[0].strip() if start >= 0 else ""
+        """Return the first value of a header, or nothing."""
+        match = _header_line(name).search(f"\n{self.headers}")
+        return match[1].strip() if match else ""
 
     @property
     def content_type(self) -> str:
@@ -58,8 +61,16 @@ class Page:
                 from selectolax.lexbor import LexborHTMLParser
 
                 is_declared = charset and not self.body.startswith(_BOMS)
-                self._dom = LexborHTMLParser(self.text if is_declared else self.body, encoding=True)
+                try:
+                    self._dom = LexborHTMLParser(self.text if is_declared else self.body, encoding=True)
+                except UnicodeError:
+                    self._dom = LexborHTMLParser(self.text)
         return self._dom
+
+
+@lru_cache(maxsize=256)
+def _header_line(name: str) -> re.Pattern[str]:
+    return re.compile(f"\n(?i:{re.escape(name)}):(.*)")
 
 
 @lru_cache(maxsize=256)
@@ -71,6 +82,8 @@ def _parse_content_type(value: str) -> tuple[str, str | None]:
         b"a\xff".decode(label, "replace")
         charset = codecs.lookup(label).name
     except (LookupError, ValueError):
+        return kind.strip(), None
+    if charset in _NOT_CHARSETS:
         return kind.strip(), None
     # Browsers read both labels as Windows-1252, and pages rely on that.
     return kind.strip(), "cp1252" if charset in ("ascii", "iso8859-1") else charset

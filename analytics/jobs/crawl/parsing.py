@@ -9,7 +9,7 @@ import pyarrow as pa
 from analytics.contracts.context import Counters
 from analytics.contracts.logic import BatchReducer
 from analytics.contracts.stores import WriteOptions
-from analytics.errors import UsageError
+from analytics.errors import AnalyticsError, UsageError
 from analytics.jobs.crawl import frontier
 from analytics.jobs.crawl.boundaries import Boundary
 from analytics.jobs.crawl.crawlers import Crawler, Visit
@@ -135,7 +135,13 @@ class Parse(BatchReducer):
         if not 200 <= (page.status or 0) < 300:
             page.error = f"HTTP {page.status}"
             return _NOTHING
-        visit = self._crawler.visit(page)
+        try:
+            visit = self._crawler.visit(page)
+        except AnalyticsError:
+            raise
+        except Exception as error:
+            page.error = f"cannot be read: {error!r}"
+            return _NOTHING
         self._links.offer(visit.follow, (depth + 1, 0, calendar_steps))
         return visit
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from analytics import run
 from analytics.errors import UsageError
-from analytics.jobs.crawl import Page, PageSource, StoredPages
+from analytics.jobs.crawl import Extractor, Page, PageSource, StoredPages, TitleAndText
 from analytics.testing import run_local
 from tests.jobs.crawl.conftest import HTML, by_path, crawl, linking, wire
 
@@ -117,10 +117,37 @@ def test_a_killed_crawl_resumes_after_its_finished_rounds(tmp_path, named):
     with pytest.raises(KeyboardInterrupt):
         crawl(chain[0], bind={PageSource: Web(links, dies_at=chain[3])}, **options)
     web = Web(links)
-    assert crawl(chain[0], bind={PageSource: web}, **options).counters["pages"] == 5
+    counters = crawl(chain[0], bind={PageSource: web}, **options).counters
+    assert (counters["pages"], counters["rounds resumed"]) == (5, 3)
     assert web.asked == chain[3:]
     assert pl.read_parquet(options["output"])["url"].to_list() == chain
     assert {path.name for path in tmp_path.iterdir() if path.is_dir()} == ({"saved"} if named else set())
+
+
+def test_garbled_pages_are_rows_and_replay_from_warc(serve, tmp_path):
+    kinds = [
+        f"text/{kind}; charset={name}" for kind in ("html", "plain") for name in ("utf-7", "x", "utf-16")
+    ]
+    body = b"<meta charset=utf-7><title>\xff+2AA-</title><a href='\xfe\0+2AA-' rel><a href='//['>\xed\xa0\x80"
+    pages = {
+        f"/{number}": (200, {"X": "\xc4\xb0\xff", "Content-Type": kind}, body)
+        for number, kind in enumerate(kinds)
+    }
+    site = serve(pages | {"/": linking(*pages)})
+    live = crawl(site.url, depth=1).to_polars().sort("url")
+    assert live["text"].count() == 7
+    crawl(site.url, depth=1, output=tmp_path / "site.warc")
+    replayed = crawl(site.url, wire("PageSource", f"WarcPages(paths='{tmp_path}/site.warc')"), depth=1)
+    assert replayed.to_polars().sort("url").equals(live)
+
+
+def test_a_page_that_breaks_the_extractor_is_a_row_with_the_error():
+    class Picky(TitleAndText):
+        def extract(self, page):
+            raise KeyError("price")
+
+    result = crawl(URLS[0], bind={PageSource: Web({URLS[0]: []}), Extractor: Picky()})
+    assert by_path(result, "error") == {"/0": "cannot be read: KeyError('price')"}
 
 
 def test_the_rounds_of_another_crawl_are_refused(tmp_path):
