@@ -20,6 +20,7 @@ from pyspark.errors import PySparkException
 from pyspark.java_gateway import launch_gateway
 
 from analytics.engine.settings import WIRING_KEY, is_submitted
+from analytics.engine.yarn import TAGS_KEY, Application
 from analytics.errors import AnalyticsError, UsageError
 
 KEPT_LOGS = 50
@@ -55,7 +56,7 @@ def spark_context(
             return _start(master, conf, one_run)
     wanted = {**conf, **({"spark.master": master} if master else {})}
     for key, value in wanted.items():
-        if key != WIRING_KEY and not is_submitted() and context._conf.get(key) != value:
+        if key not in (WIRING_KEY, TAGS_KEY) and not is_submitted() and context._conf.get(key) != value:
             raise UsageError(
                 f"Spark is already running, with {key}={context._conf.get(key)}, so it cannot take {value}. "
                 "Set it where the session is made, or stop that session first."
@@ -66,7 +67,9 @@ def spark_context(
 def _start(master: str | None, settings: Mapping[str, str], one_run: bool) -> SparkContext:
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     chosen = {**settings, **({"spark.master": master} if master else {})}
-    interrupt = signal.getsignal(signal.SIGINT)
+    interrupt, application = signal.getsignal(signal.SIGINT), None
+    # Under Polars' handler, the system would resume the wait for a busy cluster after Ctrl-C.
+    _restore(interrupt)
     try:
         if is_submitted():
             SparkContext._ensure_initialized()
@@ -80,6 +83,9 @@ def _start(master: str | None, settings: Mapping[str, str], one_run: bool) -> Sp
             )
             chosen = {key: value for key, value in (_DEFAULTS | local | chosen).items() if key != WIRING_KEY}
             if SparkContext._gateway is None:
+                if chosen["spark.master"] == "yarn":
+                    application = Application(spark_program("spark-class"))
+                    chosen = application.tagged(chosen)
                 SparkContext._ensure_initialized(
                     gateway=_launch(SparkConf(loadDefaults=False).setAll(list(chosen.items())))
                 )
@@ -89,6 +95,13 @@ def _start(master: str | None, settings: Mapping[str, str], one_run: bool) -> Sp
                     f"spark-defaults.conf sets {WIRING_KEY}. Use spark-submit, --conf or --wiring for it."
                 )
         return SparkContext(conf=conf)
+    except KeyboardInterrupt:
+        # Until its context is up, Spark would leave the application waiting in YARN's queue.
+        if application and (gateway := SparkContext._gateway):
+            _end(gateway)
+            SparkContext._gateway = SparkContext._jvm = None
+            application.kill()
+        raise
     except (Py4JError, PySparkException) as error:
         logged = Path(log_path).read_text(errors="replace").splitlines() if log_path else []
         reasons = [
@@ -102,8 +115,12 @@ def _start(master: str | None, settings: Mapping[str, str], one_run: bool) -> Sp
         ) from None
     finally:
         # PySpark's own handler calls into the JVM from within whatever call it interrupts.
-        if threading.current_thread() is threading.main_thread() and interrupt is not None:
-            signal.signal(signal.SIGINT, interrupt)
+        _restore(interrupt)
+
+
+def _restore(interrupt: Any) -> None:
+    if threading.current_thread() is threading.main_thread() and interrupt is not None:
+        signal.signal(signal.SIGINT, interrupt)
 
 
 def _find_java() -> None:

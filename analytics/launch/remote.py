@@ -1,14 +1,13 @@
 """Runs a plan whose driver lives on the cluster, through spark-submit."""
 
-import re
 import subprocess
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import fields
-from pathlib import Path
 
 from analytics.engine.session import new_log, spark_program
 from analytics.engine.settings import WIRING_KEY
+from analytics.engine.yarn import Application, application_ids
 from analytics.errors import AnalyticsError, UsageError
 from analytics.launch.inputs import name_inputs
 from analytics.launch.options import Options
@@ -16,12 +15,12 @@ from analytics.launch.packaging import LAUNCHER
 from analytics.launch.plan import Plan
 from analytics.launch.result import Result
 from analytics.launch.summary import Summary
+from analytics.stores.filesystems import task_environment
 from analytics.wiring.loader import unimportable_in
 
 #: These have done their work by the time the driver starts.
 _SPENT = ("wiring", "master", "cluster", "code", "conf")
-_APPLICATION = re.compile(r"application_\d+_\d+")
-_KILL_SECONDS = 60
+_DRIVER_ENV = ("spark.yarn.appMasterEnv", "spark.kubernetes.driverEnv")
 
 
 def _arguments(plan: Plan) -> Iterator[str]:
@@ -55,9 +54,11 @@ def run_remotely(plan: Plan, master: str, conf: Mapping[str, str], python: str) 
     settings = {
         "spark.pyspark.python": python,
         "spark.yarn.maxAppAttempts": "1",
+        **{f"{prefix}.{name}": value for prefix in _DRIVER_ENV for name, value in task_environment().items()},
         **conf,
         WIRING_KEY: plan.work.wiring,
     }
+    application = Application(spark_program("spark-class"))
     command = [
         spark_program("spark-submit"),
         "--master",
@@ -67,10 +68,12 @@ def run_remotely(plan: Plan, master: str, conf: Mapping[str, str], python: str) 
         "--name",
         "wired-analytics",
     ]
-    command += [part for key, value in settings.items() for part in ("--conf", f"{key}={value}")]
+    command += [
+        part for key, value in application.tagged(settings).items() for part in ("--conf", f"{key}={value}")
+    ]
     log = new_log()
     with log.open("wb") as file:
-        # In a session of its own, Ctrl-C does not end it before it has told the application's name.
+        # In a session of its own, Ctrl-C reaches only this process, which ends the two in order.
         process = subprocess.Popen(
             [*command, str(LAUNCHER), *arguments],
             stdin=subprocess.DEVNULL,
@@ -79,18 +82,17 @@ def run_remotely(plan: Plan, master: str, conf: Mapping[str, str], python: str) 
             start_new_session=True,
         )
     try:
-        process.wait()
+        # Polars has the system resume a wait that Ctrl-C interrupts, so one long wait would not end.
+        while process.poll() is None:
+            time.sleep(0.2)
     except BaseException:
         process.kill()
         process.wait()
-        if application := _application(log):
-            client = ["org.apache.hadoop.yarn.client.cli.ApplicationCLI", "application", "-kill", application]
-            subprocess.run(
-                [spark_program("spark-class"), *client], capture_output=True, timeout=_KILL_SECONDS
-            )
+        if master == "yarn":
+            application.kill()
         raise
-    application = _application(log)
-    logs = f"`yarn logs -applicationId {application}`" if application else "the driver's log on the cluster"
+    ids = application_ids(log.read_text(errors="replace"))
+    logs = f"`yarn logs -applicationId {ids[0]}`" if ids else "the driver's log on the cluster"
     if process.returncode:
         raise AnalyticsError(
             f"The run failed on the cluster. The reason is in {logs}; spark-submit's log is {log}."
@@ -99,8 +101,3 @@ def run_remotely(plan: Plan, master: str, conf: Mapping[str, str], python: str) 
     return Result(
         Summary(time.monotonic() - started, output=plan.request.options.output, is_remote=True, notes=[note])
     )
-
-
-def _application(log: Path) -> str | None:
-    found = _APPLICATION.search(log.read_text(errors="replace"))
-    return found[0] if found else None
