@@ -215,11 +215,19 @@ def _stop(server: subprocess.Popen[bytes]) -> None:
 
 
 @pytest.fixture(scope="session")
-def hadoop() -> Iterator[Hadoop]:
-    """A cluster for tests that are marked `server`."""
-    with ExitStack() as stack:
-        try:
-            # Small blocks, so that small files span several.
-            yield stack.enter_context(running_hadoop(block_bytes=1 << 20))
-        except HadoopUnavailableError as error:
-            pytest.skip(str(error))
+def hadoop_servers() -> Iterator[Hadoop]:
+    try:
+        # Small blocks, so that small files span several.
+        with running_hadoop(block_bytes=1 << 20) as servers:
+            # Any Spark that a later test starts would take its paths to be on HDFS.
+            del os.environ["HADOOP_CONF_DIR"]
+            yield servers
+    except HadoopUnavailableError as error:
+        pytest.skip(str(error))
+
+
+@pytest.fixture
+def hadoop(hadoop_servers: Hadoop, monkeypatch: pytest.MonkeyPatch) -> Hadoop:
+    """The session's cluster, for a test that is marked `server`. Import both fixtures."""
+    monkeypatch.setenv("HADOOP_CONF_DIR", str(hadoop_servers.conf))
+    return hadoop_servers

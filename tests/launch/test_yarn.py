@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from analytics.stores.reading.listing import list_files
-from tests.hadoop import HOST, hadoop  # noqa: F401
+from tests.hadoop import HOST, hadoop, hadoop_servers  # noqa: F401
 from tests.stores.reading.driver import read
 
 pytestmark = pytest.mark.server

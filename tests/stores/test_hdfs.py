@@ -20,7 +20,7 @@ from analytics.stores.reading.listing import list_files
 from analytics.stores.writing import bucket
 from analytics.stores.writing.manifest import decode_manifest
 from analytics.tasks.work import Share
-from tests.hadoop import HOST, free_addresses, hadoop, write_site  # noqa: F401
+from tests.hadoop import HOST, free_addresses, hadoop, hadoop_servers, write_site  # noqa: F401
 from tests.stores.reading.driver import open_source, read
 from tests.stores.writing.driver import days, numbers, prepared, save, sink_for
 
