@@ -14,7 +14,7 @@ from analytics.launch.plan import Plan, make_plan
 from analytics.launch.request import Job, Request, make_request
 from analytics.launch.result import Result
 from analytics.launch.runs.record import Origin, Outcome, Record
-from analytics.launch.runs.recording import Recording, Tell
+from analytics.launch.runs.recording import Recording, Tell, spark_log_path
 from analytics.launch.runs.submission import Submission, name_of
 from analytics.tasks.backend import LocalBackend
 
@@ -81,10 +81,14 @@ def run_recorded(
     ranked = is_command and not request.options.output
     try:
         result = run_on_spark(tell, request, spark, ranked=ranked, one_run=is_command)
+        outcome = Outcome.of_result(result)
     except BaseException as error:
-        recording.end(Outcome.of_error(error))
+        outcome = Outcome.of_error(error)
         raise
-    recording.end(Outcome.of_result(result))
+    finally:
+        if path := spark_log_path():
+            recording.tell("log", f"Spark's own log is {path}.\n")
+        recording.end(outcome)
     return result
 
 

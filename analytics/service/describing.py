@@ -3,8 +3,6 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal, get_args, get_origin
 
-from pydantic_core import to_jsonable_python
-
 from analytics.errors import UsageError
 from analytics.launch.api import plan_for
 from analytics.launch.plan import Plan
@@ -13,7 +11,7 @@ from analytics.launch.request import resolve_job
 from analytics.launch.revisions import activate
 from analytics.launch.runs.recording import Tell
 from analytics.launch.runs.secrets import hide, secrets_in
-from analytics.launch.runs.submission import Submission
+from analytics.launch.runs.submission import Submission, as_json_types
 from analytics.launch.settings_files import settings_files
 from analytics.tasks import program
 from analytics.tasks.task import PER_TASK, open_container
@@ -40,7 +38,7 @@ class Field:
     def of(cls, parameter: Parameter, preset: dict[str, Any]) -> "Field":
         origin = get_origin(parameter.kind)
         default = preset.get(parameter.name, None if parameter.required else parameter.default)
-        default = to_jsonable_python(default, fallback=repr, inf_nan_mode="strings")
+        default = as_json_types(default)
         return cls(
             parameter.name,
             "list" if parameter.repeats else _KINDS.get(origin or parameter.kind, "text"),

@@ -5,6 +5,7 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
 from pathlib import Path
 from statistics import median
 
@@ -55,7 +56,11 @@ def submit_many(server: Server, count: int) -> list[str]:
 def megabytes(server: Server) -> tuple[float, float]:
     """Return the resident memory of the server, and of its drivers with their JVMs and workers."""
     own = psutil.Process(server.process.pid).memory_info().rss
-    return own / 1e6, sum(process.memory_info().rss for process in server.descendants()) / 1e6
+    drivers = 0
+    for process in server.descendants():
+        with suppress(psutil.NoSuchProcess):
+            drivers += process.memory_info().rss
+    return own / 1e6, drivers / 1e6
 
 
 def under_load(server: Server, count: int) -> None:
@@ -98,4 +103,6 @@ def measure(folder: Path, scale: float) -> None:
             warm = median([warm_seconds(server) for _ in range(10 if scale >= 1 else 3)][1:])
             print(f"Cold `analytics run`: {cold:.2f} s. Warm, from POST to result: {warm:.2f} s.")
             print(f"Warm is {warm / cold:.2f} of cold; the aim is at most 0.25.")
+            # This starts the other drivers, whose memory would otherwise pass for growth.
+            submit_many(server, 6)
             under_load(server, max(1, round(SUBMISSIONS * scale)))

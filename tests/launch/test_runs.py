@@ -59,6 +59,11 @@ def test_secrets_stay_out_of_the_record_which_then_cannot_run_again(folder, capf
     assert "held a secret" in capfd.readouterr().err
 
 
+def test_a_file_name_that_is_not_unicode_is_recorded_whole():
+    assert main(["run", "aggregate", "caf\udce9/absent.txt", "--wiring", "absent.Module"]) == 2
+    assert default_store().newest(1)[0].request.inputs == ["caf\udce9/absent.txt"]
+
+
 def test_a_store_of_a_later_version_is_left_alone_and_fails_no_run(spark, folder, caplog):
     (folder / "records").mkdir()
     with closing(sqlite3.connect(folder / "records/runs.sqlite")) as database:

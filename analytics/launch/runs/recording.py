@@ -3,6 +3,7 @@
 import fcntl
 import logging
 import sqlite3
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -21,6 +22,11 @@ MAX_LOG_BYTES = 50_000_000
 Tell = Callable[..., None]
 
 _logger = logging.getLogger(__name__)
+
+
+def spark_log_path() -> str | None:
+    """Return the log of the JVM that this process has started, without loading Spark to ask."""
+    return getattr(sys.modules.get("analytics.engine.session"), "log_path", None)
 
 
 class Recording:

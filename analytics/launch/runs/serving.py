@@ -18,6 +18,7 @@ from typing import Any, BinaryIO
 from analytics.engine.code import files_of, own_code
 from analytics.launch.runs.driver import GRACE_SECONDS, kill_session
 from analytics.launch.runs.record import Outcome
+from analytics.launch.runs.recording import spark_log_path
 
 _LOG_SECONDS = 0.5
 _LOG_CHUNK_BYTES = 1 << 20
@@ -108,7 +109,7 @@ class _Server:
 
     def _send_logs(self) -> None:
         """Pass on the whole lines that this process has printed, and those of Spark, which hold the tasks' own."""
-        path = getattr(sys.modules.get("analytics.engine.session"), "log_path", None)
+        path = spark_log_path()
         if path and not self._spark_log:
             with suppress(FileNotFoundError):
                 self._spark_log = Path(path).open("rb")  # noqa: SIM115

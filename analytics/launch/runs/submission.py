@@ -52,8 +52,7 @@ class Submission:
     def plain(self) -> Self:
         """Return this as JSON's types, without data that is held in memory."""
         parts = {"inputs": _locations(self.inputs), "params": self.params, "options": self.options}
-        plain = to_jsonable_python(parts, fallback=repr, inf_nan_mode="strings", bytes_mode="base64")
-        return replace(self, job=name_of(self.job), **plain)
+        return replace(self, job=name_of(self.job), **as_json_types(parts))
 
     def for_record(self) -> Self:
         plain = self.plain()
@@ -79,6 +78,17 @@ def name_of(job: Job) -> str:
     if isinstance(job, str):
         return job.partition("(")[0]
     return (job if isinstance(job, type) else type(job)).__name__
+
+
+def as_json_types(value: Any) -> Any:
+    # Text passes untouched: pydantic refuses the surrogates that stand for the odd bytes of a file's name.
+    if isinstance(value, Mapping):
+        return {str(name): as_json_types(inner) for name, inner in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(as_json_types, value))
+    if isinstance(value, str | os.PathLike):
+        return os.fspath(value)
+    return to_jsonable_python(value, fallback=repr, inf_nan_mode="strings", bytes_mode="base64")
 
 
 def _locations(inputs: Any) -> Any:
