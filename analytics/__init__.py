@@ -42,6 +42,7 @@ _HOMES = {
     "launch.runs.handle": "Handle submit",
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split()}
+__all__ = sorted(_HOME_OF)
 
 
 def __dir__() -> list[str]:

@@ -17,7 +17,7 @@ from analytics.tasks import program
 from analytics.tasks.task import PER_TASK, open_container
 from analytics.tasks.work import Report
 from analytics.wiring import loads
-from analytics.wiring.graph import Graph, Node, _implementations, _is_interface
+from analytics.wiring.graph import Graph, Node, implementations_of, is_interface
 from analytics.wiring.loader import class_path, is_importable, load_class
 from analytics.wiring.parameters import Parameter, parameters_of
 
@@ -113,7 +113,7 @@ def _interfaces(plan: Plan) -> list[Interface]:
     for key in graph.nodes:
         is_list = get_origin(key) is list
         interface = get_args(key)[0] if is_list else key
-        if isinstance(interface, type) and _is_interface(interface):
-            known = [c for c in _implementations(interface) if is_importable(c) and c.__name__[0] != "_"]
+        if isinstance(interface, type) and is_interface(interface):
+            known = [c for c in implementations_of(interface) if is_importable(c) and c.__name__[0] != "_"]
             found.append(Interface(class_path(interface) + "+" * is_list, sorted({*map(class_path, known)})))
     return found

@@ -70,9 +70,9 @@ class Graph:
                 f"{needed_by} has no value. Give it a default, pass it as an argument in the wiring string, "
                 "or annotate it with a class that can be injected."
             )
-        elif _is_interface(key):
+        elif is_interface(key):
             bound = [name_of(other) for other in self.container.binder.owners]
-            known = [f"{cls.__module__}.{cls.__qualname__}" for cls in _implementations(key)]
+            known = [f"{cls.__module__}.{cls.__qualname__}" for cls in implementations_of(key)]
             hint = f" Implementations: {', '.join(known[:8])}." if known else suggest(key.__name__, bound)
             self.problems.append(
                 f"nothing is bound to {key.__name__}, which {needed_by} needs. Bind it in a module, or with "
@@ -116,7 +116,7 @@ class Graph:
 
     def _check_type(self, key: Any, cls: type) -> None:
         if isinstance(key, type) and not getattr(key, "_is_protocol", False) and not issubclass(cls, key):
-            near = suggest(cls.__name__, [known.__name__ for known in _implementations(key)])
+            near = suggest(cls.__name__, [known.__name__ for known in implementations_of(key)])
             self.problems.append(
                 f"{key.__name__} is bound to {cls.__name__}, which is not a subclass of it.{near}"
             )
@@ -127,16 +127,16 @@ def _is_value_type(key: Any) -> bool:
     return not isinstance(key, type) or key.__module__.partition(".")[0] in plain_modules
 
 
-def _is_interface(cls: type) -> bool:
+def is_interface(cls: type) -> bool:
     if inspect.isabstract(cls) or getattr(cls, "_is_protocol", False):
         return True
     methods = inspect.getmembers(cls, inspect.isfunction)
     return any(method.__code__.co_names == ("NotImplementedError",) for _, method in methods)
 
 
-def _implementations(cls: type) -> Iterator[type]:
+def implementations_of(cls: type) -> Iterator[type]:
     subclass: type
     for subclass in type.__subclasses__(cls):
-        if not _is_interface(subclass):
+        if not is_interface(subclass):
             yield subclass
-        yield from _implementations(subclass)
+        yield from implementations_of(subclass)

@@ -104,7 +104,6 @@ CASES = [
         wiring="analytics.text.Tokenizer:analytics.text.WhitespaceTokenizer",
         spark_sql=_count_words("explode(split(line, ' '))"),
         duckdb=_count_words("unnest(string_split(line, ' '))"),
-        rdd=lambda lines: lines.flatMap(str.split).map(lambda word: (word, 1)).reduceByKey(add),
     ),
     *(
         _grouped(f"{reads}-{label}", f"sales.{reads}", reads, key)

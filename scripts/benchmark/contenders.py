@@ -157,6 +157,8 @@ CONTENDERS = {"ours": ours, "spark-sql": spark_sql, "duckdb": duckdb, "rdd": rdd
 
 
 def timed(trial):
+    if trial.contender == "rdd":
+        _spark()
     started = time.perf_counter()
     CONTENDERS[trial.contender](trial)
     return time.perf_counter() - started

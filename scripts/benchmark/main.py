@@ -23,8 +23,11 @@ from benchmark.contenders import CONTENDERS, Trial, timed
 from benchmark.inputs import built
 
 SUITES = ("limits", "crawl", "hdfs", "service")
+WHOLE_PROCESS_CASES = ("words", "csv", "parquet")
 MOST_RUNS = 5
-SECONDS_FOR_RUNS = 10
+SECONDS_FOR_RUNS = 6
+#: Beside a run this long, a warm JVM has little left to compile.
+SECONDS_FOR_ONE_RUN = 12
 
 
 def clear(trial):
@@ -62,10 +65,10 @@ def check(trial, expected):
 
 
 def warm(trial, process):
-    """Return the best of several runs in a process that stays up. Only a very slow peer runs just once."""
+    """Return the best of several runs in a process that stays up. A very slow peer runs just once."""
     seconds = []
     while len(seconds) < MOST_RUNS and (
-        sum(seconds) < SECONDS_FOR_RUNS or (len(seconds) < 2 and trial.contender != "rdd")
+        sum(seconds) < SECONDS_FOR_RUNS or (len(seconds) < 2 and seconds[0] < SECONDS_FOR_ONE_RUN)
     ):
         clear(trial)
         seconds.append(process.submit(timed, trial).result())
@@ -137,10 +140,13 @@ def main():
                 *(peer for peer in options.peers if getattr(case, peer.replace("-", "_"))),
             ]:
                 trial = Trial(contender, case.name, path, folder / "output", postgres)
+                if contender == "spark-sql" and len(warm_times) == 1:
+                    clear(trial)
+                    processes[contender].submit(timed, trial).result()  # Starts and warms its JVM.
                 seconds = warm_times.setdefault(case.name, {})[contender] = warm(trial, processes[contender])
                 expected = expected or answer(trial)
                 check(trial, expected)
-                if not options.warm_only:
+                if not options.warm_only and case.name.startswith(WHOLE_PROCESS_CASES):
                     whole_times.setdefault(case.name, {})[contender] = whole(trial)
                     check(trial, expected)
                 clear(trial)

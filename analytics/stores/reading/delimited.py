@@ -131,7 +131,8 @@ class CsvFormat(RecordFormat[Table]):
                 or shape.columns[values.name].example
             )
             raise UsageError(
-                f'{file.path}, column "{values.name}": "{example!s}" {column.doubt}; or --text-column to keep it as text'
+                f'{file.path}, column "{values.name}": "{example!s}" {column.doubt}; '
+                "or --text-column to keep it as text"
             )
         converted = None if column.doubt else convert(values, column)
         if converted is None:
