@@ -11,7 +11,6 @@ from analytics.errors import AnalyticsError, UsageError
 from analytics.stores.filesystems import locate
 from analytics.tasks.piles import Block, decode, slices
 from analytics.tasks.work import Report, Share
-from analytics.values.records import column
 
 
 class ResultBlock(NamedTuple):
@@ -45,7 +44,7 @@ def end_round(
         leaves = frame[result].is_not_null()
         for rows, is_result in (
             (frame[result].filter(leaves).struct.unnest(), True),
-            (frame.drop(column(result)).filter(~leaves), False),
+            (frame.drop(pl.selectors.by_name(result)).filter(~leaves), False),
         ):
             for part in slices(rows):
                 if saves_to:
