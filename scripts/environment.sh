@@ -8,7 +8,8 @@ set_up() {
     for python in python3 python3.13 python3.12 python3.11 python; do
         if "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then
             "$python" "$root/scripts/install.py" "$1" >&2
-            echo "$root" >"$stamp"
+            # The requirements for development include the others.
+            echo "$root" | tee "$stamp" >"$root/.venv/requirements.txt.done"
             return
         fi
     done

@@ -4,6 +4,7 @@ import platform
 import shlex
 import signal
 import sys
+import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ from analytics.errors import AnalyticsError, UsageError
 from analytics.launch.api import plan_for
 from analytics.launch.clusters import Cluster, cluster_names, load_cluster
 from analytics.launch.inputs import Records
-from analytics.launch.packaging import executor_settings, write_package
+from analytics.launch.packaging import CODE, executor_settings, write_package
 from analytics.launch.placement import run_plan
 from analytics.launch.request import make_request
 from analytics.launch.revisions import activate
@@ -78,6 +79,8 @@ def package(arguments: Sequence[str]) -> None:
     request = make_request(parsed.job, None, None, {"code": revision.pinned})
     wiring = ";".join(map(str, request.entries("", [])))
     archives = write_package(revision.folder, parsed.output)
+    with zipfile.ZipFile(archives[CODE]) as code:
+        print("Packed:", *sorted({name.partition("/")[0] for name in code.namelist()}), file=sys.stderr)
     conf = executor_settings(archives, {"spark.pyspark.python": cluster.python} | cluster.spark_conf())
     command = ["spark-submit", "--master", cluster.master, "--deploy-mode", cluster.deploy_mode]
     command += [

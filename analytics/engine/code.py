@@ -6,8 +6,7 @@ import re
 import site
 import sys
 import sysconfig
-import zipfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -25,6 +24,7 @@ _INSTALLED = (
     *site.getsitepackages(),
     site.getusersitepackages(),
 )
+_SIMPLE_STATEMENTS = (ast.Assign, ast.AnnAssign, ast.Expr, ast.Return, ast.withitem)
 _OUR_PACKAGES = {Path(__file__).resolve().parents[2] / name for name in ("analytics", "modules")}
 
 
@@ -48,7 +48,33 @@ def own_code() -> list[Path]:
                 if sibling not in found and code.is_file():
                     found.add(sibling)
                     waiting.append(sibling)
+    modules = [top for top in [*found, _main_file()] if top and top.suffix == ".py" and top.exists()]
+    found.update(file for module in modules for file in _files_beside(module, module.stat().st_mtime_ns))
     return sorted(top for top in found if top.exists())
+
+
+@cache
+def _files_beside(module: Path, version: int) -> list[Path]:
+    """Return the data files that a module outside any package finds through `__file__`."""
+    try:
+        statements = [
+            node for node in ast.walk(ast.parse(module.read_bytes())) if isinstance(node, _SIMPLE_STATEMENTS)
+        ]
+    except SyntaxError:
+        return []
+    anchors = {"__file__"}
+    texts: set[str] = set()
+    for statement in statements:
+        nodes = list(ast.walk(statement))
+        if any(isinstance(node, ast.Name) and node.id in anchors for node in nodes):
+            anchors.update(
+                node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)
+            )
+            texts.update(
+                node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)
+            )
+    files = [module.parent / text for text in texts if re.fullmatch(r"\w[\w. -]{0,100}", text)]
+    return [file for file in files if file.is_file()]
 
 
 @cache
@@ -81,21 +107,8 @@ def project_code(project: Path) -> list[Path]:
         if entry.stem.isidentifier()
         and not entry.stem.startswith(("test_", "conftest"))
         and entry.name not in ("tests", "src", "scripts", "setup.py")
-        and (entry.suffix == ".py" or (entry.is_dir() and any(entry.glob("*.py"))))
+        and (entry.suffix == ".py" or (entry / "__init__.py").is_file() or entry.name == "modules")
     ]
-
-
-def archive_members(tops: Iterable[Path]) -> dict[str, Path]:
-    return {str(file.relative_to(top.parent)): file for top in tops for file in files_of(top)}
-
-
-def write_archive(path: Path, members: Mapping[str, Path | str]) -> None:
-    """Write a zip file. A member is a file to copy, or its text."""
-    with zipfile.ZipFile(
-        path, "w", zipfile.ZIP_DEFLATED, compresslevel=1, strict_timestamps=False
-    ) as archive:
-        for name, content in members.items():
-            archive.writestr(name, content) if isinstance(content, str) else archive.write(content, name)
 
 
 def files_of(top: Path) -> Iterator[Path]:

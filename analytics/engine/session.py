@@ -142,6 +142,7 @@ def spark_program(name: str) -> str:
 def new_log() -> Path:
     folder = user_state_path("wired-analytics") / "logs"
     folder.mkdir(parents=True, exist_ok=True)
+    folder.chmod(0o700)  # A log holds whatever tasks print, secrets too.
     for old in sorted(folder.glob("spark-*.log"))[:-KEPT_LOGS]:
         old.unlink(missing_ok=True)
     return folder / f"spark-{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}.log"

@@ -12,7 +12,8 @@ from weakref import WeakKeyDictionary
 import cloudpickle
 from pyspark import SparkContext
 
-from analytics.engine.code import archive_members, digest, own_code, write_archive
+from analytics.engine.archives import archive_members, write_archive
+from analytics.engine.code import digest, own_code
 from analytics.engine.worker import library_versions
 from analytics.stores.filesystems import task_environment
 from analytics.wiring.definitions import pack_classes
@@ -80,7 +81,9 @@ def shipper(
             loaded = vars(sys).setdefault("_analytics_revisions", {})
             changed = {name for name, value in revisions.items() if loaded.get(name) != value}
             if changed:
-                for name in [name for name in sys.modules if name.partition(".")[0] in changed & set(loaded)]:
+                # A module may hold what it took from another, so all go together.
+                stale = set(revisions) & set(loaded) if changed & set(loaded) else set()
+                for name in [name for name in sys.modules if name.partition(".")[0] in stale]:
                     del sys.modules[name]
                 importlib.invalidate_caches()
                 loaded.update(revisions)

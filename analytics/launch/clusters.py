@@ -6,11 +6,14 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 from xml.etree import ElementTree
 
+from pydantic import AfterValidator
+
 from analytics.errors import AnalyticsError, UsageError, refuse_problems, suggest
+from analytics.launch.options import known_master
 from analytics.launch.settings_files import read_toml, settings_files
 from analytics.wiring.parameters import convert_arguments
 
@@ -20,7 +23,7 @@ CONNECT_SECONDS = 3
 @dataclass(frozen=True)
 class Cluster:
     name: str
-    master: str
+    master: Annotated[str, AfterValidator(known_master)]
     deploy_mode: Literal["client", "cluster"] = "client"
     description: str = ""
     #: A folder with core-site.xml, hdfs-site.xml and yarn-site.xml, relative to the profile.

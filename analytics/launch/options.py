@@ -1,6 +1,7 @@
 """The options of a run. Each is a flag, a Python keyword and a preset key under one name."""
 
 import codecs
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +19,13 @@ def _known_encoding(name: str) -> str:
     except LookupError:
         raise ValueError("should name an encoding, such as utf-8, latin-1, cp1252 or utf-16") from None
     return codecs.lookup(name).name
+
+
+def known_master(master: str) -> str:
+    forms = r"local(\[.+\])?|local-cluster\[.+\]|yarn|k8s://.+|spark://[^,]+:\d+(,[^,]+:\d+)*"
+    if not re.fullmatch(forms, master):
+        raise ValueError("should be local[*], spark://HOST:PORT, yarn or k8s://HOST:PORT")
+    return master
 
 
 def _settings(given: Any) -> Any:
@@ -62,7 +70,9 @@ class Options:
     lookup: Annotated[str | None, _AS_TEXT, "a file or table to left-join to the input"] = None
     on: Annotated[Sequence[str], "the lookup's key, as INPUT_COLUMN=LOOKUP_COLUMN"] = ()
     wiring: Annotated[Sequence[str], "override the job's bindings"] = ()
-    master: Annotated[str | None, "where Spark runs; local[*] by default"] = None
+    master: Annotated[str | None, AfterValidator(known_master), "where Spark runs; local[*] by default"] = (
+        None
+    )
     cluster: Annotated[str | None, "a profile in conf/clusters/"] = None
     code: Annotated[
         str | None, _AS_TEXT, "the job's project: a folder, or a git URL with an optional @REVISION"

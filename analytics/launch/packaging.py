@@ -11,14 +11,8 @@ from pathlib import Path
 from filelock import FileLock
 from platformdirs import user_cache_path
 
-from analytics.engine.code import (
-    LIBRARIES_MARKER,
-    archive_members,
-    digest,
-    own_code,
-    project_code,
-    write_archive,
-)
+from analytics.engine.archives import archive_members, write_archive
+from analytics.engine.code import LIBRARIES_MARKER, digest, own_code, project_code
 from analytics.launch.dependencies import declared_requirements, distributions_for
 
 PACKAGE_VERSION = 1

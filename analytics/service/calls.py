@@ -15,6 +15,7 @@ from analytics.launch.inputs import name_inputs
 from analytics.launch.runs.record import Outcome
 from analytics.launch.runs.recording import Tell
 from analytics.launch.runs.submission import Submission
+from analytics.stores import catalog
 from analytics.stores.writing.formats import write_stream
 from analytics.tasks import program
 from analytics.tasks.blame import blame
@@ -41,6 +42,8 @@ def check(tell: Tell, submission: Submission) -> Checked:
     """Raise what the command line would before it starts Spark, but leave the output alone."""
     request = submission.request()
     plan = plan_for(request, ranked=not request.options.output)
+    if plan.work.write and not request.options.cluster:
+        catalog.open_sink(plan.work.write)
     # Only a cluster's own settings may reach its inputs.
     if not request.options.cluster:
         with suppress(_ReadyForSparkError):

@@ -11,6 +11,7 @@ from pydantic import ValidationError
 
 from analytics.errors import UsageError, refuse_problems, suggest
 from analytics.launch.options import convert_options
+from analytics.launch.presets import load_preset
 from analytics.launch.runs.database import Database
 from analytics.launch.settings_files import read_toml
 from analytics.service.bodies import problems_of
@@ -79,6 +80,11 @@ class Schedules:
                 own.append("it holds a secret, which would be stored. Give it by reference.")
             else:
                 convert_options(submission.options, own)
+            try:
+                if "code" not in submission.options:
+                    load_preset(schedule.job)
+            except UsageError as error:
+                own.append(str(error))
             chain = [name]
             while (before := known[chain[-1]].after) in known and before not in chain:
                 chain.append(before)

@@ -10,9 +10,11 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 from cronsim import CronSim, CronSimError
 from pydantic import AfterValidator, Field, model_validator
 
+from analytics.errors import suggest
 from analytics.launch.runs.submission import Submission
 from analytics.service.bodies import RunBody
 
+_NAMES = ("date", "yesterday", "time")
 _PLACEHOLDER = re.compile(r"\{(date|yesterday|time)(?::([^{}]+))?\}")
 
 
@@ -24,7 +26,7 @@ def _cron(expression: str) -> str:
     except (CronSimError, StopIteration, ValueError) as error:
         reason = str(error).lower() or "it never fires"
         raise ValueError(
-            f'should read MINUTE HOUR DAY MONTH WEEKDAY, as "30 2 * * *" does ({reason})'
+            f'should name times that occur, by MINUTE HOUR DAY MONTH WEEKDAY, as "30 2 * * *" does ({reason})'
         ) from None
     return expression
 
@@ -54,6 +56,13 @@ class Schedule(RunBody):
     def _has_one_trigger(self) -> Self:
         if sum(map(bool, (self.cron, self.on_change, self.after))) != 1:
             raise ValueError("needs exactly one of cron, on_change and after")
+        for name in re.findall(
+            r"\{([A-Za-z_]+)[:}]", f"{self.inputs} {self.submission().options.get('output')}"
+        ):
+            if name not in _NAMES:
+                raise ValueError(
+                    f"has no placeholder {{{name}}}; there are {', '.join(_NAMES)}.{suggest(name, _NAMES)}"
+                )
         return self
 
     def times_after(self, moment: float) -> Iterator[float]:

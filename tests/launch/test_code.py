@@ -1,3 +1,4 @@
+import importlib
 import os
 import subprocess
 import sys
@@ -6,6 +7,8 @@ import zipfile
 import pytest
 
 from analytics import AnalyticsError, UsageError
+from analytics.engine.archives import archive_members
+from analytics.engine.code import own_code
 from analytics.launch.revisions import pin
 from tests.conftest import ROOT
 
@@ -130,3 +133,16 @@ def test_wrong_code_is_refused_with_its_cause(repository):
     with pytest.raises(UsageError, match="holds credentials") as caught:
         pin("https://ann:secret@127.0.0.1/x.git")
     assert "secret" not in str(caught.value)
+
+
+def test_an_archive_holds_the_codes_data_files_and_no_private_ones(repository, monkeypatch):
+    lone = "from pathlib import Path\nHERE = Path(__file__).parent\nLABEL = (HERE / 'label.txt').read_text()"
+    repository.commit({"lone.py": lone, "label.txt": "x", "input.txt": "x", ".gitignore": "ignored.json"})
+    for name in ("ignored.json", "private.json", "public.json"):
+        (repository.folder / "domain" / name).write_text("{}")
+    (repository.folder / "domain/private.json").chmod(0o600)
+    monkeypatch.syspath_prepend(repository.folder)
+    monkeypatch.setitem(sys.modules, "lone", importlib.import_module("lone"))
+    tops = [top for top in own_code() if top.parent == repository.folder] + [repository.folder / "domain"]
+    expected = ["domain/__init__.py", "domain/names.py", "domain/public.json", "label.txt", "lone.py"]
+    assert sorted(archive_members(tops)) == expected

@@ -11,8 +11,9 @@ import cloudpickle
 import polars as pl
 
 from analytics.engine.settings import is_submitted
-from analytics.errors import UsageError
+from analytics.errors import UsageError, refuse_problems
 from analytics.launch.api import run_on_spark, session_of
+from analytics.launch.options import convert_options
 from analytics.launch.request import Job
 from analytics.launch.result import Result
 from analytics.launch.runs.driver import Driver
@@ -72,7 +73,8 @@ class Handle:
     def wait(self, timeout: float | None = None) -> Result:
         """Return or raise what `run` would. After `timeout` seconds, raise TimeoutError and let the run go on."""
         try:
-            if not self._ended.wait(timeout):
+            # Polars has the system resume a wait that Ctrl-C interrupts, unless the wait has a time-out.
+            if not self._ended.wait(threading.TIMEOUT_MAX if timeout is None else timeout):
                 raise TimeoutError(f"Run {self.id} has not ended after {timeout} seconds.")
         except KeyboardInterrupt:
             self.cancel()
@@ -103,6 +105,9 @@ def submit(
     The run gets a driver of its own, so each may have its own cluster and code. With `spark` or a DataFrame,
     or under spark-submit, it shares that session.
     """
+    problems: list[str] = []
+    convert_options(options, problems)
+    refuse_problems("The request", problems)
     submission = Submission(job, inputs, dict(params or {}), options)
     session = session_of(inputs, spark)
     shares_session = session is not None or is_submitted()
