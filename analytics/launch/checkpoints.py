@@ -4,7 +4,7 @@ import hashlib
 import json
 import posixpath
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 from pyarrow import fs
 
@@ -16,13 +16,14 @@ from analytics.stores import catalog
 from analytics.stores.filesystems import locate
 from analytics.tasks.rounds import SavedFile, explaining_failures
 from analytics.tasks.work import Share, Work
+from analytics.wiring.entries import parse_entries
 
 VERSION = 1
 _RECORD = "rounds.json"
 
 
 class Checkpoint:
-    """A temporary one gives way to another run, and goes when the output is written."""
+    """A temporary one goes when the output is written."""
 
     def __init__(self, location: str, identity: str, tasks: int, *, is_temporary: bool) -> None:
         self.location = location
@@ -45,12 +46,11 @@ class Checkpoint:
                     if all(record[name] == value for name, value in self._identity.items()):
                         self._looping, self._results = record["looping"], record["results"]
                         return Round(**record["round"])
-                if not self._is_temporary:
-                    raise UsageError(
-                        f"{self.location} holds the rounds of a run with other inputs, parameters, wiring or "
-                        "versions. Repeat that run's command, delete the folder, or name another."
-                    )
-                self._filesystem.delete_dir(self._path)
+                raise UsageError(
+                    f"{self.location} holds the rounds of a run with other inputs, parameters, wiring or "
+                    "versions. Repeat that run's command to resume it, delete the folder to start afresh, "
+                    f"or name another {'output' if self._is_temporary else 'folder'}."
+                )
             self._filesystem.create_dir(self._path)
         return Round()
 
@@ -78,11 +78,23 @@ class Checkpoint:
                 self._filesystem.delete_dir(self._path)
 
 
+def _wiring_without_pace(repeat: Repeat, wiring: str) -> str:
+    """Leave out the job's parameters that a step's mapper names in `pacing_parameters`."""
+    pacing = {name for step in repeat.steps for name in getattr(step.mapper, "pacing_parameters", ())}
+    entries = []
+    for entry in parse_entries(wiring, []):
+        kept = {name: value for name, value in sorted(entry.arguments.items()) if name not in pacing}
+        entries.append(entry if entry.interface else replace(entry, arguments=kept))
+    return ";".join(map(str, entries))
+
+
 def open_checkpoint(repeat: Repeat, work: Work, position: int, tasks: int) -> Checkpoint | None:
     """Return where the loop that starts at this step saves its rounds, if anywhere."""
     if not repeat.result or work.sample_records:
         return None
-    described = repr((work.wiring, dict(work.inputs), work.hash_probe, position))
+    described = repr(
+        (_wiring_without_pace(repeat, work.wiring), dict(work.inputs), work.hash_probe, position)
+    )
     identity = hashlib.sha256(described.encode()).hexdigest()
     if repeat.checkpoint:
         return Checkpoint(

@@ -24,7 +24,16 @@ SETTINGS = {
     "LOG_LEVEL": "ERROR",
 }
 HREFS = etree.XPath("(//a | //area)[not(contains(@rel, 'nofollow'))]/@href", smart_strings=False)
-TEXTS = etree.XPath("//body//text()", smart_strings=False)
+HIDDEN = etree.XPath("//body//*[@hidden]")
+TEXT = etree.XPath("string(//body)", smart_strings=False)
+UNSEEN = frozenset({"script", "style", "template", "noscript", "iframe", "noembed", "noframes"})
+# Elements that part the words around them. All others, such as `b` and `wbr`, may stand within a word.
+BLOCKS = frozenset({
+    "address", "article", "aside", "blockquote", "br", "button", "caption", "center", "dd", "details", "dialog",
+    "div", "dl", "dt", "fieldset", "figcaption", "figure", "footer", "form", "h1", "h2", "h3", "h4", "h5", "h6",
+    "header", "hgroup", "hr", "img", "input", "legend", "li", "main", "menu", "nav", "ol", "option", "p", "pre",
+    "rt", "section", "select", "summary", "svg", "table", "td", "textarea", "th", "tr", "ul",
+})  # fmt: skip
 
 
 class Pages(scrapy.Spider):
@@ -43,9 +52,13 @@ class Pages(scrapy.Spider):
             root = response.selector.root
             urls = (urljoin(response.url, href.strip()).partition("#")[0] for href in HREFS(root) if href)
             row["links"] = [url for url in dict.fromkeys(urls) if url.startswith(("http://", "https://"))]
-            etree.strip_elements(root, "script", "style", "template", "noscript", with_tail=False)
+            etree.strip_elements(root, *UNSEEN, with_tail=False)
+            for element in HIDDEN(root) if b"hidden" in response.body else ():
+                element.clear(keep_tail=True)
+            for element in root.iter(*BLOCKS):
+                element.text, element.tail = f" {element.text or ''}", f" {element.tail or ''}"
             row["title"] = " ".join(root.findtext(".//title", "").split())
-            row["text"] = " ".join(" ".join(TEXTS(root)).split())
+            row["text"] = " ".join(TEXT(root).split())
         yield row
         for url in row["links"]:
             if url not in self.seen and url.startswith(self.origins):

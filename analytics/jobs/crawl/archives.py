@@ -61,10 +61,15 @@ class WarcPages(StoredPages):
             return page
         page.status = int(record.http_headers.get_statuscode()[:3])
         page.headers = "\n".join(f"{name}: {value}" for name, value in record.http_headers.headers)
+        if not page.error and (reason := record.rec_headers.get_header("WARC-Truncated")):
+            page.error = f"the archive holds only the start of the page: {reason}"
         if not page.error:
-            page.body = record.content_stream().read(self._max_bytes + 1)
+            content = record.content_stream()
+            page.body = content.read(self._max_bytes + 1)
             if len(page.body) > self._max_bytes:
                 page.body, page.error = None, too_large(self._max_bytes)
+            elif page.body and content is not record.raw_stream and _is_unfinished(content):
+                page.body, page.error = None, f"the {content.decomp_type} body is cut short"
         return page
 
 
@@ -89,19 +94,39 @@ def _records(stream: Any, **options: Any) -> Any:
     return ArchiveIterator(stream, **options)
 
 
+def _is_unfinished(reader: Any) -> bool:
+    return not getattr(reader.decompressor, "eof", True)
+
+
+def _whole_records(stream: Any, location: str) -> Iterator[tuple[Any, int]]:
+    """Yield each record with its offset, and refuse a file that ends within one."""
+    records, end = _records(stream, no_record_parse=True), 0
+    for record in records:
+        offset = records.get_record_offset()
+        has_length = record.format != "warc" or record.rec_headers.get_header("Content-Length")
+        if not has_length or getattr(record.raw_stream, "limit", None) or _is_unfinished(records.reader):
+            break
+        end = records.offset
+        yield record, offset
+    if end < stream.size():
+        raise AnalyticsError(
+            f"{location} is cut short or damaged: its whole records end at byte {end}, of {stream.size()}. "
+            f"Copy it again, or replay what is whole by keeping its first {end} bytes."
+        )
+
+
 @lru_cache(maxsize=1)
 def _index(files: tuple[InputFile, ...]) -> dict[str, Place]:
     places: dict[str, Place] = {}
     revisits: dict[str, str | None] = {}
     for file in files:
         with _opened(file.path) as stream:
-            records = _records(stream, no_record_parse=True)
-            for record in records:
+            for record, offset in _whole_records(stream, file.path):
                 field = record.rec_headers.get_header
                 if not (url := _normal(field("WARC-Target-URI"))):
                     continue
                 if record.rec_type == "response" or field(ERROR_FIELD):
-                    places.setdefault(url, (file.path, records.get_record_offset()))
+                    places.setdefault(url, (file.path, offset))
                 elif record.rec_type == "revisit":
                     revisits[url] = _normal(field("WARC-Refers-To-Target-URI"))
     for url, original in revisits.items():

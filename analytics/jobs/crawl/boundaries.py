@@ -78,6 +78,16 @@ class AnyOf(_Combination):
         return any(member.allows(url) for member in self.members)
 
 
+def check_combined(boundary: Boundary, added: Sequence[Boundary]) -> None:
+    """Refuse boundaries that were added with `Boundary+` and would have no effect."""
+    if added and type(boundary) in (SameHost, Domain, Prefix, Pattern):
+        raise UsageError(
+            f"Boundary+ adds {type(added[0]).__name__}, but the boundary is {type(boundary).__name__}, which "
+            "combines nothing. Add --wiring analytics.jobs.crawl.Boundary:analytics.jobs.crawl.AllOf, "
+            f"and keep {type(boundary).__name__} by adding it with Boundary+ too."
+        )
+
+
 def compile_pattern(pattern: str) -> re.Pattern[str]:
     try:
         return re.compile(pattern)

@@ -6,6 +6,7 @@ from typing import Self
 import aiohttp
 from yarl import URL
 
+from analytics.jobs.crawl.compression import decompress
 from analytics.jobs.crawl.network import AddressGuard, PrivateAddressError
 from analytics.jobs.crawl.pages import Page
 from analytics.jobs.crawl.settings import CrawlSettings
@@ -27,6 +28,8 @@ class Client:
             headers={"User-Agent": settings.user_agent, "Accept-Encoding": "gzip, deflate"},
             cookie_jar=aiohttp.DummyCookieJar(),
             timeout=aiohttp.ClientTimeout(total=settings.timeout_seconds),
+            # aiohttp takes a gzip body that is cut short for a whole one.
+            auto_decompress=False,
             max_field_size=1 << 16,
         )
 
@@ -56,8 +59,15 @@ class Client:
             is_refused = isinstance(cause, PrivateAddressError) or "private address" in str(cause)
             page.error = " ".join((str(cause) if is_refused else f"{type(error).__name__}: {error}").split())
             return page, not (is_refused or isinstance(error, aiohttp.ClientSSLError | ValueError))
-        if size <= limit or cut_at_bytes:
-            page.body = b"".join(chunks)[:limit]
-        else:
-            page.error = too_large(limit)
-        return page, page.status in _BUSY
+        body = b"".join(chunks)
+        if encoding := response.headers.get("Content-Encoding"):
+            try:
+                body = decompress(body, encoding, limit)
+            except ValueError as error:
+                page.error = too_large(limit) if size > limit else str(error)
+        if not page.error:
+            if cut_at_bytes or max(size, len(body)) <= limit:
+                page.body = body[:limit]
+            else:
+                page.error = too_large(limit)
+        return page, page.status in _BUSY or (page.status >= 500 and "Retry-After" in response.headers)

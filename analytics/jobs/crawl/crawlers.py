@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from polars._typing import PolarsDataType
 
+from analytics.errors import AnalyticsError
 from analytics.jobs.crawl.extractors import Extractor
 from analytics.jobs.crawl.links import LinkDiscoverer
 from analytics.jobs.crawl.pages import Page
@@ -39,7 +40,13 @@ class FollowLinks(Crawler):
 
     def visit(self, page: Page) -> Visit:
         links = self.discoverer.links(page)
-        return Visit(self.extractor.extract(page), links, links)
+        try:
+            values = self.extractor.extract(page)
+        except AnalyticsError:
+            raise
+        except Exception as error:
+            values, page.error = {}, f"cannot be read: {error!r}"
+        return Visit(values, links, links)
 
 
 class SeedsOnly(FollowLinks):

@@ -2,15 +2,17 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 from polars._typing import PolarsDataType
 
 from analytics.errors import UsageError
 from analytics.jobs.crawl.pages import Page
+from analytics.jobs.crawl.visible import collapsed, visible_text
 
-_UNSEEN = ["script", "style", "template", "noscript"]
+if TYPE_CHECKING:
+    from selectolax.lexbor import LexborNode
 
 
 class Extractor(ABC):
@@ -32,12 +34,12 @@ class TitleAndText(Extractor):
     def extract(self, page: Page) -> Mapping[str, Any]:
         dom = page.dom
         if dom is None:
-            return {"text": _collapsed(page.text)} if page.content_type == "text/plain" else {}
-        dom.strip_tags(_UNSEEN)
+            return {"text": collapsed(page.text)} if page.content_type == "text/plain" else {}
+        may_hide = b"hidden" in (page.body or b"") or b"HIDDEN" in (page.body or b"")
         titles, body = dom.tags("title"), dom.body
         return {
-            "title": _collapsed(titles[0].text()) if titles else None,
-            "text": _collapsed(body.text(separator=" ")) if body else None,
+            "title": collapsed(titles[0].text()) if titles else None,
+            "text": visible_text(body, may_hide=may_hide) if body else None,
         }
 
 
@@ -61,7 +63,7 @@ class Selectors(Extractor):
         if dom := page.dom:
             for name, (selector, attribute) in self._selectors.items():
                 values = (
-                    node.attributes.get(attribute) if attribute else _collapsed(node.text())
+                    node.attributes.get(attribute) if attribute else _text_of(node)
                     for node in dom.css(selector)
                 )
                 row[name] = list(values) if name in self._every else next(values, None)
@@ -87,5 +89,9 @@ def _split(text: str) -> tuple[str, str | None]:
     return selector, attribute or None
 
 
-def _collapsed(text: str) -> str:
-    return " ".join(text.split())
+def _text_of(node: "LexborNode") -> str:
+    child = node.first_child
+    if child is None or (child.is_text_node and child.next is None):
+        return collapsed(node.text())
+    # The next selector needs the document as it was.
+    return visible_text(node.clone())

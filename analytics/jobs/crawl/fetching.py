@@ -31,6 +31,9 @@ _TURN_URLS = 100_000
 
 
 class Fetch(BatchMapper):
+    #: A killed crawl resumes although these differ.
+    pacing_parameters = ("delay", "connections", "timeout_seconds", "retries", "round_seconds")
+
     def __init__(
         self, source: PageSource, seeds: Seeds, settings: CrawlSettings, current: Round, counters: Counters
     ) -> None:

@@ -7,7 +7,7 @@ import polars as pl
 from analytics.contracts.context import Counters
 from analytics.contracts.logic import BatchReducer
 from analytics.contracts.stores import Batch, Sizing, Source, Split
-from analytics.jobs.crawl.boundaries import Boundary
+from analytics.jobs.crawl.boundaries import Boundary, check_combined
 from analytics.jobs.crawl.crawlers import Crawler
 from analytics.jobs.crawl.settings import Seeds
 from analytics.jobs.crawl.sources import PageSource
@@ -25,6 +25,7 @@ SCHEMA = pl.Schema(
         "url": pl.String(),
         **dict.fromkeys(TRAIL, pl.Int32()),
         "hashes": pl.List(pl.UInt64),
+        # Of a URL that waits or is fetched, those that redirected to it, a line for each.
         "note": pl.String(),
     }
 )
@@ -49,13 +50,13 @@ def of_kind(kind: int, frame: pl.DataFrame) -> pl.DataFrame:
     return frame.filter(pl.col("kind") == kind)
 
 
-def waiting_rows(trails: Sequence[tuple[str, int, int, int]]) -> pl.DataFrame:
-    frame = pl.DataFrame(trails, {name: SCHEMA[name] for name in ("url", *TRAIL)}, orient="row")
+def waiting_rows(trails: Sequence[tuple[str, int, int, int, str | None]]) -> pl.DataFrame:
+    frame = pl.DataFrame(trails, {name: SCHEMA[name] for name in ("url", *TRAIL, "note")}, orient="row")
     return rows_of(WAITING, frame.with_columns(lane_of(hosts_of(pl.col("url")))))
 
 
 def seed_rows(seeds: Seeds) -> pl.DataFrame:
-    return waiting_rows([(url, 0, 0, 0) for url in seeds.urls])
+    return waiting_rows([(url, 0, 0, 0, None) for url in seeds.urls])
 
 
 def seen_rows(hashes: pl.DataFrame) -> pl.DataFrame:
@@ -87,7 +88,10 @@ def share_out(pages: int, wanted: Mapping[int, int]) -> dict[int, int]:
 
 class SeedSource(Source):
     # The driver builds the boundary and the crawler only so that a wrong one is refused before Spark starts.
-    def __init__(self, seeds: Seeds, pages: PageSource, boundary: Boundary, crawler: Crawler) -> None:
+    def __init__(
+        self, seeds: Seeds, pages: PageSource, boundary: Boundary, crawler: Crawler, added: list[Boundary]
+    ) -> None:
+        check_combined(boundary, added)
         self._seeds = seeds
         self._pages = pages
 
@@ -114,7 +118,7 @@ class DropSeen(BatchReducer):
             of_kind(WAITING, rows)
             .filter(~URL_HASH.is_in(seen["hashes"].implode()))
             .group_by("url")
-            .agg(pl.min("lane", *TRAIL))
+            .agg(pl.min("lane", *TRAIL), pl.col("note").first(ignore_nulls=True))
         )
         return pl.concat(
             [rows_of(WAITING, waiting), seen_rows(seen), of_kind(NOTE, rows).select(*SCHEMA)]

@@ -58,7 +58,7 @@ class DomLinks(LinkDiscoverer):
     def _forbids(page: Page) -> bool:
         metas = (node.attributes for node in page.dom.tags("meta")) if page.dom else ()
         rules = [meta.get("content") for meta in metas if (meta.get("name") or "").lower() == "robots"]
-        return any(_NOFOLLOW.search(rule) for rule in (*rules, page.header("x-robots-tag")) if rule)
+        return any(_NOFOLLOW.search(rule) for rule in (*rules, *page.header_values("x-robots-tag")) if rule)
 
 
 class SitemapLinks(LinkDiscoverer):

@@ -2,9 +2,10 @@
 
 import codecs
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import lru_cache
-from typing import TYPE_CHECKING
+from functools import cache, lru_cache
+from typing import TYPE_CHECKING, Any
 
 from analytics.jobs.crawl.urls import resolve
 
@@ -13,8 +14,8 @@ if TYPE_CHECKING:
 
 REDIRECTS = frozenset({301, 302, 303, 307, 308})
 _HTML = ("text/html", "application/xhtml+xml")
-# Python's own codecs, which no browser has, and which can give text that is not Unicode.
-_NOT_CHARSETS = ("utf-7", "unicode-escape", "raw-unicode-escape", "punycode")
+_META_CHARSET = re.compile(rb"""<(?:!--.*?-->|meta\s[^>]*?charset\s*=[\s"']*([\w:.-]+))""", re.I | re.S)
+_META_BYTES = 1024
 _BOMS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
@@ -37,6 +38,10 @@ class Page:
         match = _header_line(name).search(f"\n{self.headers}")
         return match[1].strip() if match else ""
 
+    def header_values(self, name: str) -> list[str]:
+        """Return the value of each header of this name."""
+        return _header_line(name).findall(f"\n{self.headers}")
+
     @property
     def content_type(self) -> str:
         return _parse_content_type(self.header("content-type"))[0]
@@ -48,9 +53,9 @@ class Page:
 
     @property
     def text(self) -> str:
-        """The body, decoded as its headers say, or else as UTF-8."""
+        """The body, decoded as its byte order mark or its headers say, or else as UTF-8."""
         charset = _parse_content_type(self.header("content-type"))[1]
-        return (self.body or b"").decode(charset or "utf-8", "replace").removeprefix("\ufeff")
+        return _decode(self.body or b"", charset)
 
     @property
     def dom(self) -> "LexborHTMLParser | None":
@@ -60,12 +65,17 @@ class Page:
             if kind in _HTML or (not kind and self.body.lstrip()[:1] == b"<"):
                 from selectolax.lexbor import LexborHTMLParser
 
-                is_declared = charset and not self.body.startswith(_BOMS)
-                try:
-                    self._dom = LexborHTMLParser(self.text if is_declared else self.body, encoding=True)
-                except UnicodeError:
-                    self._dom = LexborHTMLParser(self.text)
+                charset = charset or _charset_in(self.body)
+                is_utf8 = charset in (None, "utf-8") and not self.body.startswith(_BOMS)
+                self._dom = LexborHTMLParser(self.body if is_utf8 else _decode(self.body, charset))
         return self._dom
+
+
+@cache
+def _encodings() -> Any:
+    import webencodings  # type: ignore[import-untyped]
+
+    return webencodings
 
 
 @lru_cache(maxsize=256)
@@ -75,15 +85,31 @@ def _header_line(name: str) -> re.Pattern[str]:
 
 @lru_cache(maxsize=256)
 def _parse_content_type(value: str) -> tuple[str, str | None]:
-    """Return the media type, and the charset if Python can decode it."""
+    """Return the media type, and the charset if browsers know it."""
     kind, _, parameters = value.lower().partition(";")
     label = parameters.partition("charset=")[2].partition(";")[0].strip(" \"'")
-    try:
-        b"a\xff".decode(label, "replace")
-        charset = codecs.lookup(label).name
-    except (LookupError, ValueError):
-        return kind.strip(), None
-    if charset in _NOT_CHARSETS:
-        return kind.strip(), None
-    # Browsers read both labels as Windows-1252, and pages rely on that.
-    return kind.strip(), "cp1252" if charset in ("ascii", "iso8859-1") else charset
+    return kind.strip(), _charset_named(label)
+
+
+@lru_cache(maxsize=256)
+def _charset_named(label: str) -> str | None:
+    encoding = _encodings().lookup(label)
+    if not encoding:
+        # Servers also send Python's spellings, such as latin-1.
+        with suppress(LookupError, ValueError):
+            encoding = _encodings().lookup(codecs.lookup(label).name)
+    # Browsers decode GBK as its superset.
+    return encoding and ("gb18030" if encoding.name == "gbk" else encoding.name)
+
+
+def _charset_in(html: bytes) -> str | None:
+    """Return the charset that a `meta` element near the start names."""
+    for match in _META_CHARSET.finditer(html, 0, _META_BYTES):
+        if match[1] and (charset := _charset_named(match[1].decode())):
+            # A page in which this could be read is not in UTF-16.
+            return "utf-8" if charset.startswith("utf-16") else charset
+    return None
+
+
+def _decode(body: bytes, charset: str | None) -> str:
+    return str(_encodings().decode(body, charset or "utf-8")[0])

@@ -1,10 +1,12 @@
 """The second half of a round: pages, spread over every task, become rows and new links."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import polars as pl
 import pyarrow as pa
+from polars._typing import PolarsDataType
 
 from analytics.contracts.context import Counters
 from analytics.contracts.logic import BatchReducer
@@ -24,6 +26,7 @@ from analytics.stores import catalog
 RESULT = "page"
 _OWN_COLUMNS = {*PAGE_SCHEMA, "depth", "links", "content_type"}
 _NOTHING = Visit({}, (), ())
+_MISFITS = (TypeError, ValueError, AttributeError, OverflowError, pl.exceptions.PolarsError)
 
 Trail = tuple[int, int, int]
 
@@ -37,18 +40,21 @@ class LinkFilter:
         self._settings = settings
         self._counters = counters
         self._depths: dict[str, int] = {}
-        self._passed: list[tuple[str, int, int, int]] = []
+        self._passed: list[tuple[str, int, int, int, str | None]] = []
 
-    def offer(self, urls: Sequence[str], trail: Trail) -> None:
+    def offer(self, source: str, urls: Sequence[str], trail: Trail) -> None:
         depths, depth = self._depths, trail[0]
         for url in [url for url in urls if depths.get(url, depth + 1) > depth]:
             depths[url] = depth
-            self.admit(url, trail)
+            self.admit(source, url, trail)
 
-    def admit(self, url: str, trail: Trail) -> str | None:
+    def admit(self, source: str, url: str, trail: Trail, redirected_by: str | None = None) -> str | None:
         """Pass the URL, or count and return the reason why not."""
         depth, redirects, calendar_steps = trail
-        calendar_steps = calendar_steps + 1 if self._traps.is_calendar(url) else 0
+        if self._traps.is_calendar(url):
+            calendar_steps += not self._traps.turns_page(source, url)
+        else:
+            calendar_steps = 0
         if not self._boundary.allows(url):
             reason = "outside the boundary"
         elif depth > self._settings.depth:
@@ -58,7 +64,7 @@ class LinkFilter:
         elif calendar_steps > self._traps.max_calendar_steps or self._traps.is_endless(url):
             reason = "cut as endless"
         else:
-            self._passed.append((url, depth, redirects, calendar_steps))
+            self._passed.append((url, depth, redirects, calendar_steps, redirected_by))
             return None
         self._counters.add(reason)
         return reason
@@ -96,21 +102,19 @@ class Parse(BatchReducer):
     def _parse(self, fetched: pl.DataFrame) -> pl.DataFrame:
         visits, content_types, errors = [], [], []
         for fields, trail in zip(
-            fetched.select(*PAGE_SCHEMA).iter_rows(), fetched.select(TRAIL).iter_rows(), strict=True
+            fetched.select(*PAGE_SCHEMA).iter_rows(), fetched.select(*TRAIL, "note").iter_rows(), strict=True
         ):
             page = Page(*fields)
             visits.append(self._visit(page, *trail))
             content_types.append(page.content_type or None)
             errors.append(page.error)
+        values = [_column(name, kind, visits, errors) for name, kind in self._columns.items()]
         self._counters.add("pages failed", len(errors) - errors.count(None))
         columns: list[Any] = [
             "url",
             "status",
             pl.col("depth").cast(pl.Int64),
-            *(
-                pl.Series(name, [v.values.get(name) for v in visits], kind)
-                for name, kind in self._columns.items()
-            ),
+            *values,
             _lists("links", [visit.links for visit in visits]),
             pl.Series("content_type", content_types, pl.String),
             pl.Series("error", errors, pl.String),
@@ -120,16 +124,21 @@ class Parse(BatchReducer):
             columns += [moment, "headers", "body"]
         return fetched.select(columns)
 
-    def _visit(self, page: Page, depth: int, redirects: int, calendar_steps: int) -> Visit:
+    def _visit(
+        self, page: Page, depth: int, redirects: int, calendar_steps: int, redirected_by: str | None
+    ) -> Visit:
         if page.error:
             return _NOTHING
         if page.status in REDIRECTS:
             if not (target := page.redirect):
                 page.error = "redirects to no http or https URL"
                 return _NOTHING
+            chain = f"{redirected_by or ''}{page.url}\n"
             if target == page.url:
                 page.error = "redirects to itself"
-            elif reason := self._links.admit(target, (depth, redirects + 1, calendar_steps)):
+            elif target in chain.split("\n"):
+                page.error = "redirects in a loop"
+            elif reason := self._links.admit(page.url, target, (depth, redirects + 1, calendar_steps), chain):
                 page.error = f"redirect not followed: {reason}"
             return Visit({}, [target], ())
         if not 200 <= (page.status or 0) < 300:
@@ -142,8 +151,25 @@ class Parse(BatchReducer):
         except Exception as error:
             page.error = f"cannot be read: {error!r}"
             return _NOTHING
-        self._links.offer(visit.follow, (depth + 1, 0, calendar_steps))
+        self._links.offer(page.url, visit.follow, (depth + 1, 0, calendar_steps))
         return visit
+
+
+def _column(name: str, kind: PolarsDataType, visits: list[Visit], errors: list[str | None]) -> pl.Series:
+    """A value that does not fit the column is null, and becomes its page's error."""
+    with suppress(*_MISFITS):
+        return pl.Series(name, [visit.values.get(name) for visit in visits], kind)
+    cells = []
+    for place, visit in enumerate(visits):
+        try:
+            cells.append(pl.Series(name, [visit.values.get(name)], kind).cast(kind))
+        except _MISFITS:
+            cells.append(pl.Series(name, [None], kind))
+            given = visit.values.get(name) if isinstance(visit.values, Mapping) else visit.values
+            errors[place] = (
+                errors[place] or f"the column {name} is {kind}, but the extractor gave {given!r:.80}"
+            )
+    return pl.concat(cells, rechunk=True)
 
 
 def _lists(name: str, lists: list[Sequence[str]]) -> pl.Series:

@@ -3,14 +3,20 @@
 import re
 import time
 from dataclasses import dataclass
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from analytics.jobs.crawl.pages import Page
+
+if TYPE_CHECKING:
+    from protego import Protego
 
 MAX_BYTES = 512 << 10
 MAX_REDIRECTS = 5
 _RULES_SECONDS = 24 * 3600
 _FAILURE_SECONDS = 600
+_AGENT_LINE = re.compile(r"user[- ]?agent[\s:]+(.*)|user[- ]?agent$", re.IGNORECASE)
+_RULE_LINE = re.compile(r"(d[a-z]+|allow|crawl[- ]delay)\b", re.IGNORECASE)
+_ALLOWED_INDEX = re.compile(r"allow\b.*/index\.html$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -35,12 +41,43 @@ class RobotsFile:
 
 class Rules:
     def __init__(self, file: RobotsFile, user_agent: str) -> None:
-        from protego import Protego
-
         self.error = file.error
-        self._token = re.split(r"[/\s]", user_agent.strip())[0]
-        self._parsed = Protego.parse(file.text) if file.text.strip() else None
-        self.delay_seconds = (self._parsed and self._parsed.crawl_delay(self._token)) or 0.0
+        lines = _lines_for(_product(user_agent), file.text)
+        self._parsed = _parse(lines)
+        # Protego takes leave to fetch a folder's index.html for leave to fetch the folder.
+        self._for_folders = _parse([line for line in lines if not _ALLOWED_INDEX.match(line)])
+        self.delay_seconds = (self._parsed and self._parsed.crawl_delay("*")) or 0.0
 
     def allows(self, url: str) -> bool:
-        return self._parsed is None or self._parsed.can_fetch(url, self._token)
+        parsed = self._for_folders if url[-1] == "/" else self._parsed
+        return parsed is None or parsed.can_fetch(url, "*")
+
+
+def _product(agent: str) -> str:
+    return re.split(r"[/\s;(]", agent.strip().lower())[0]
+
+
+def _lines_for(product: str, text: str) -> list[str]:
+    """Return the rules of the groups that name just this product, or if none does, of those for all."""
+    groups: dict[str, list[str]] = {}
+    names: set[str] = set()
+    has_rules = False
+    for line in (line.partition("#")[0].strip() for line in text.splitlines()):
+        if agent := _AGENT_LINE.match(line):
+            if has_rules:
+                names, has_rules = set(), False
+            name = _product(agent[1] or "")
+            if (name := name.strip("*") or name) in (product, "*"):
+                names.add(name)
+                groups.setdefault(name, [])
+        elif _RULE_LINE.match(line):
+            has_rules = True
+            for name in names:
+                groups[name].append(line)
+    return groups.get(product, groups.get("*", []))
+
+
+def _parse(lines: list[str]) -> "Protego | None":
+    from protego import Protego
+
+    return Protego.parse("\n".join(["User-agent: *", *lines])) if lines else None

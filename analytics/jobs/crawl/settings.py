@@ -7,7 +7,7 @@ from analytics.contracts.context import Inputs
 from analytics.errors import UsageError
 from analytics.jobs.crawl.urls import resolve
 
-_LIBRARIES = ("ada_url", "aiohttp", "protego", "selectolax", "warcio")
+_LIBRARIES = ("ada_url", "aiohttp", "protego", "selectolax", "warcio", "webencodings")
 
 
 @dataclass(frozen=True)

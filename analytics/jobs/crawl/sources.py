@@ -2,7 +2,9 @@
 
 import mimetypes
 from abc import ABC, abstractmethod
+from base64 import b64decode
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
@@ -78,7 +80,7 @@ class StoredPages(PageSource):
 
 
 class TablePages(StoredPages):
-    """A table or a Parquet file with `url` and `body`, such as a crawl with `--keep-body` writes."""
+    """A table or a file with `url` and `body`, such as a crawl with `--keep-body` writes."""
 
     batch_urls = 2000
 
@@ -106,6 +108,12 @@ class TablePages(StoredPages):
     def _page(self, url: str, row: Mapping[str, Any]) -> Page:
         body, moment = row[self._body_column], row.get("fetched_at")
         headers = row.get("headers") or f"Content-Type: {row.get('content_type') or 'text/html'}"
+        if "headers" in row and "fetched_at" in row:
+            # A crawl saved as CSV or JSON Lines has its bodies in base64, and its times as text.
+            with suppress(ValueError):
+                body = b64decode(body, validate=True) if isinstance(body, str) else body
+            with suppress(ValueError):
+                moment = datetime.fromisoformat(moment) if isinstance(moment, str) else moment
         if isinstance(body, str):
             body, headers = (
                 body.encode(),

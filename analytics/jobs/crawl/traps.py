@@ -11,6 +11,7 @@ _DATED = re.compile(
     r"|/calendar[\w.]*[/?][^a-z]*([a-z]+=[^a-z]*)*$",
     re.IGNORECASE,
 )
+_PAGE_NUMBER = re.compile(r"(?<=[?&])(paged?|pg?|offset|start|skip)=\d{1,6}(&|$)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -30,3 +31,7 @@ class Traps:
 
     def is_calendar(self, url: str) -> bool:
         return _DATED.search(url, url.index("/", 8)) is not None
+
+    def turns_page(self, source: str, url: str) -> bool:
+        """Return whether the link leads to another page of the same list, and so to no other date."""
+        return _PAGE_NUMBER.sub("", source).rstrip("?&") == _PAGE_NUMBER.sub("", url).rstrip("?&")

@@ -30,6 +30,10 @@ _NOT_READ = {
     **dict.fromkeys(("xlsx", "xls", "ods"), "Save the sheet as CSV."),
     **dict.fromkeys(("db", "sqlite", "sqlite3"), "Name one of its tables, as in sqlite:///FILE?table=NAME."),
     **dict.fromkeys(("zip", "tar", "xz", "7z"), "Unpack it first."),
+    "warc": (
+        "Replay it to Parquet first: analytics run crawl URL -o pages.parquet --wiring "
+        "\"analytics.jobs.crawl.PageSource:analytics.jobs.crawl.WarcPages(paths='FILE')\""
+    ),
 }
 _BY_EXTENSION = {extension: name for name, entry in FORMATS.items() for extension in entry.extensions}
 

@@ -34,7 +34,7 @@ def test_each_page_is_a_row_and_a_failed_one_has_its_error(serve):
         (200, 1, "New", None),
         (301, 1, None, None),
     ]
-    assert by_path(result, "text")["/"] == "ebb flow" + " link" * 7
+    assert by_path(result, "text")["/"] == "ebb flow " + "link" * 7
     assert by_path(result, "links")["/a"] == [site.url]
     assert sorted(site.paths) == ["/", "/a", "/big", "/gone", "/new", "/old", "/robots.txt"]
     assert {hit.agent for hit in site.hits} == {"wired-analytics/0.1 (crawler)"}

@@ -150,3 +150,35 @@ def test_links_to_private_addresses_get_no_socket_however_they_are_spelled():
         "/d",
     }
     assert network.opened == []
+
+
+@pytest.mark.parametrize(
+    ("rules", "fetched"),
+    [
+        ("User-agent: *\nDisallow: /a\n\nUser-agent: wired\nDisallow:", {"/", "/index.html"}),
+        ("User-agent: *\nDisallow: /\nAllow: /index.html", {"/index.html"}),
+        ("User-agent: Wired-Analytics/0.1\nUser-agent: other\nDisallow: /a", {"/", "/index.html"}),
+        ("User-agent: wired-analytics\nDisallow:\nUser-agent: *\nDisallow: /", {"/", "/a", "/index.html"}),
+    ],
+)
+def test_robots_groups_and_rules_mean_only_what_they_say(serve, rules, fetched):
+    site = serve({"/robots.txt": (200, {}, rules)})
+    crawl([site.url + path for path in ("", "a", "index.html")])
+    assert set(site.paths) == {"/robots.txt", *fetched}
+
+
+def test_any_server_error_may_ask_for_a_pause(serve):
+    site = serve({"/": [(500, {"Retry-After": "1"}, ""), "home"]})
+    assert by_path(crawl(site.url)) == {"/": 200}
+    assert site.gaps[1] >= 0.999
+
+
+def test_any_robots_header_may_say_nofollow(serve):
+    site = serve({"/": (200, {"X-Robots-Tag": "noarchive", "x-robots-tag": "nofollow"}, linking("a"))})
+    assert by_path(crawl(site.url)) == {"/": 200}
+
+
+def test_the_pages_of_a_dated_list_are_no_calendar(serve):
+    site = serve({f"/list?year=2020&page={n}": linking(f"?year=2020&page={n + 1}") for n in range(1, 5)})
+    result = crawl(f"{site.url}list?year=2020&page=1", wire("Traps", "Traps(max_calendar_steps=2)"))
+    assert result.counters["pages"] == 5
