@@ -19,7 +19,7 @@ from analytics.values.schemas import concat
 GULP_BYTES = 16 << 20
 _MOST_PIECES = 64
 _PIECE_BYTES = 4 << 20
-_RANGES = 64
+_RANGES_IN_A_BUCKET, _MOST_RANGES = 32, 256
 
 
 def encode(frame: pl.DataFrame) -> bytes:
@@ -59,7 +59,9 @@ def cut_for_shuffle(
 
     Many rows are cut finer than the buckets, since grouping is several times faster on pieces that fit the cache.
     """
-    finer = max(1, _RANGES // buckets) if keys and size_bytes(frame) >= buckets * _PIECE_BYTES else 1
+    finer = max(1, min(_RANGES_IN_A_BUCKET, _MOST_RANGES // buckets))
+    if not keys or size_bytes(frame) < min(buckets * _PIECE_BYTES, GULP_BYTES):
+        finer = 1
     for number, rows in scatter(frame, keys, buckets * finer):
         yield number // finer, (number, buckets * finer), rows
 

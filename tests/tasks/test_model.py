@@ -277,3 +277,13 @@ def test_stop_iteration_in_user_code_does_not_drop_input():
 def test_a_step_that_makes_no_sense_is_refused():
     with pytest.raises(UsageError, match=r"(?s)2 problems.*as its mapper.*both an aggregator and a reducer"):
         run_local(job_of(Step(mapper=Listed, aggregator=Sum, reducer=Listed)), records=[])
+
+
+def test_large_and_small_senders_meet_in_one_piece(tmp_path):
+    pl.select(k=pl.int_range(2_000_000)).write_parquet(tmp_path / "a.parquet")
+    pl.select(k=pl.int_range(0, 2_000_000, 2_000)).write_parquet(tmp_path / "b.parquet")
+    inputs = {"large": tmp_path / "a.parquet", "small": tmp_path / "b.parquet"}
+    counts = run_local(
+        "aggregate", inputs, params={"by": "k", "agg": "count(*) as n"}, partitions=2
+    ).to_polars()
+    assert (counts.height, counts["n"].sum(), counts["n"].max()) == (2_000_000, 2_001_000, 2)
