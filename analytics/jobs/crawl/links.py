@@ -14,6 +14,7 @@ from analytics.jobs.crawl.pages import Page
 from analytics.jobs.crawl.urls import origin_of, resolve, resolve_all
 
 _NOFOLLOW = re.compile(r"\bnofollow\b|(^|,)\s*none\b", re.IGNORECASE)
+_ANCHORS = "a[href], area[href]"
 _SITEMAP_BYTES = 50 << 20
 
 
@@ -33,7 +34,7 @@ class LinkDiscoverer(ABC):
 class DomLinks(LinkDiscoverer):
     """The `href`, or else `src`, of what the selector finds, except where the page says nofollow."""
 
-    def __init__(self, selector: str = "a[href], area[href]", obey_nofollow: bool = True) -> None:
+    def __init__(self, selector: str = _ANCHORS, obey_nofollow: bool = True) -> None:
         check_selector(selector)
         self._obey_nofollow = obey_nofollow
         self._selector = selector
@@ -47,11 +48,13 @@ class DomLinks(LinkDiscoverer):
         dom = page.dom
         if dom is None or (self._obey_nofollow and self._forbids(page)):
             return
-        for node in dom.css(self._selector):
+        # Finding elements by name takes half the time that a selector does.
+        by_name = self._selector == _ANCHORS and not dom.tags("area")
+        for node in dom.tags("a") if by_name else dom.css(self._selector):
             attributes = node.attributes
             if "rel" in attributes and self._obey_nofollow and _NOFOLLOW.search(attributes["rel"] or ""):
                 continue
-            if reference := attributes.get("href") or attributes.get("src"):
+            if reference := attributes.get("href") or (not by_name and attributes.get("src")):
                 yield reference
 
     @staticmethod
