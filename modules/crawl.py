@@ -28,7 +28,7 @@ class Crawl(Module):
         "Add a way to reach you. Its first word is the name in robots.txt.",
     ] = "wired-analytics/0.1 (crawler)"
     timeout_seconds: Annotated[float, Field(gt=0), "The time that one response may take."] = 20.0
-    retries: Annotated[int, Field(ge=0), "More attempts after a network error, 429, 502, 503 or 504."] = 2
+    retries: Annotated[int, Field(ge=0), "More attempts after a network error or a busy server."] = 2
     max_redirects: Annotated[int, Field(ge=0), "Follow at most this many redirects in a row."] = 10
     max_bytes: Annotated[ByteSize, Field(ge=1), "The largest body, once decompressed."] = ByteSize(10_000_000)
     round_seconds: Annotated[float, Field(ge=0.1), "A round starts no request after this long."] = 5.0

@@ -30,6 +30,13 @@ def wait_until(condition, seconds=120):
         time.sleep(0.2)
 
 
+def is_alive(process):
+    """Spark's launcher scripts leave children that have ended and are never reaped."""
+    with suppress(psutil.NoSuchProcess):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
 @dataclass
 class Standalone:
     master: str

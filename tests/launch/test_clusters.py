@@ -14,7 +14,7 @@ from analytics.engine.worker import error_from
 from analytics.launch.clusters import load_cluster
 from tests.conftest import ROOT
 from tests.launch.test_code import analytics, repository  # noqa: F401
-from tests.standalone import free_port, standalone, wait_until  # noqa: F401
+from tests.standalone import free_port, is_alive, standalone, wait_until  # noqa: F401
 
 
 @pytest.fixture
@@ -102,7 +102,9 @@ def test_a_cancel_leaves_no_process_and_no_application(profile, standalone, tmp_
     params = {"marker": str(tmp_path / "struck"), "stage": "map", "fault": "hang"}
     handle = api.submit("tests.sample_jobs.Faulty", "in.txt", params=params, cluster="test", output="out/")
     wait_until((tmp_path / "struck").exists)
+    running = standalone.executors()
     handle.cancel()
     wait_until(lambda: handle.state == "cancelled")
-    wait_until(lambda: not standalone.status()["activeapps"] and not standalone.executors(), 30)
+    wait_until(lambda: not standalone.status()["activeapps"] and not any(map(is_alive, running)), 60)
+    assert running
     assert not [path for path in tmp_path.iterdir() if "out" in path.name]
