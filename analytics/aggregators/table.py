@@ -67,6 +67,8 @@ class LocalTable:
         self._max_keys = max_keys
         self._may_bypass = may_bypass
         self._has_paid = False
+        # Python code pays for each key of each fold, so it gains more from waiting.
+        self._plain_share = 0.05 if shrinker.exact else 0.5
         self._rows: list[pl.DataFrame] = []
         self._row_bytes = 0
         self._states: list[pl.DataFrame] = []
@@ -80,7 +82,7 @@ class LocalTable:
         # since only many rows together can show whether their keys repeat.
         if (
             rows.height > _SAMPLE_ROWS
-            and self._distinct_share(rows.slice(rows.height // 2, _SAMPLE_ROWS)) < 0.5
+            and self._distinct_share(rows.slice(rows.height // 2, _SAMPLE_ROWS)) < self._plain_share
         ):
             self._fold()
         elif self._row_bytes >= self._half_bytes or self._max_keys:

@@ -6,7 +6,7 @@ from multiprocessing import get_context
 from pathlib import Path
 
 from benchmark.cases import BY_NAME
-from benchmark.contenders import Trial
+from benchmark.contenders import Trial, timed
 from benchmark.inputs import built
 from benchmark.main import answer, check, clear, print_table, warm
 from tests.hadoop import HadoopUnavailableError, running_hadoop
@@ -35,6 +35,8 @@ def _race(location: str, output: Path) -> dict[str, float]:
         with ProcessPoolExecutor(
             1, get_context("spawn"), _forget_hadoop if contender == PEER else None
         ) as process:
+            clear(trial)
+            process.submit(timed, trial).result()  # Starts and warms its JVM.
             seconds[contender] = warm(trial, process)
         expected = expected or answer(trial)
         check(trial, expected)

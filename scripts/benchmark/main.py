@@ -123,7 +123,7 @@ def main():
     if options.suite:
         import_module(f"benchmark.{options.suite}").measure(folder, options.scale)
         return
-    warm_times, whole_times, postgres = {}, {}, None
+    warm_times, whole_times, postgres, started = {}, {}, None, set()
     with ExitStack() as stack:
         processes = {
             name: stack.enter_context(ProcessPoolExecutor(1, get_context("spawn"))) for name in CONTENDERS
@@ -140,7 +140,8 @@ def main():
                 *(peer for peer in options.peers if getattr(case, peer.replace("-", "_"))),
             ]:
                 trial = Trial(contender, case.name, path, folder / "output", postgres)
-                if contender == "spark-sql" and len(warm_times) == 1:
+                if contender in ("ours", "spark-sql") and contender not in started:
+                    started.add(contender)
                     clear(trial)
                     processes[contender].submit(timed, trial).result()  # Starts and warms its JVM.
                 seconds = warm_times.setdefault(case.name, {})[contender] = warm(trial, processes[contender])
