@@ -51,7 +51,7 @@ class LocalAggregation:
 
     def partials(self, pairs: Iterable[tuple[Any, Any]]) -> Iterator[tuple[Any, list[Any]]]:
         """Yield `(key, partial result)`. A key is yielded once for each time that the table fills."""
-        aggregator, frames = self._aggregator(), collect(iter(pairs), [KEY], "The iterator")
+        aggregator, frames = self._aggregator(), collect([iter(pairs)], [KEY], "The iterator")
         if isinstance(aggregator, PartialAggregator):
             frames = map(aggregator.arguments, frames)
         parts = (part for frame in frames for part in frame.iter_slices(self.max_keys or frame.height))

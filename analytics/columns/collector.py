@@ -7,9 +7,9 @@ for a more general one.
 """
 
 import dataclasses
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache, partial
-from itertools import chain, count, islice
+from itertools import chain, count
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -22,9 +22,8 @@ from analytics.columns.series import MARK, exact_series, struct_of, tuple_field
 from analytics.errors import AnalyticsError
 
 _FRAME_BYTES = 8 << 20
-#: This many items stay in the processor's cache until they are columns.
-_ITEMS_AT_ONCE = 8192
-#: Text up to this length is not weighed, as a run of `_ITEMS_AT_ONCE` items cannot grow far past `_FRAME_BYTES`.
+#: Every item counts for this many bytes, and shorter text is not weighed. So the lists take 8,192 items at most,
+#: which stay in the processor's cache until they are columns.
 _SHORT_TEXT = 1024
 _MOST_FIELDS = 64
 _NONE = type(None)
@@ -43,11 +42,14 @@ type Shape = Fields | type
 type Columns = Iterator[tuple[int, list[Any]]]
 
 
-def collect(items: Iterator[Any], keys: Sequence[str] | None, who: str) -> Iterator[pl.DataFrame]:
-    """Yield frames of pairs or of rows. `keys` name the key columns; None says that nothing is grouped."""
+def collect(runs: Iterable[Iterator[Any]], keys: Sequence[str] | None, who: str) -> Iterator[pl.DataFrame]:
+    """Yield frames of the runs' pairs or rows. `keys` name the key columns; None says that nothing is grouped.
+
+    The runs are not chained, because Python resumes a generator fastest from a loop directly over it.
+    """
     waiting: list[pl.DataFrame] = []
     waiting_bytes = 0
-    for frame in _Collector(keys, who).frames(items):
+    for frame in _Collector(keys, who).frames(runs):
         if waiting and (waiting_bytes >= _FRAME_BYTES or frame.schema != waiting[0].schema):
             yield pl.concat(waiting, rechunk=True)
             waiting, waiting_bytes = [], 0
@@ -57,20 +59,37 @@ def collect(items: Iterator[Any], keys: Sequence[str] | None, who: str) -> Itera
         yield pl.concat(waiting, rechunk=True)
 
 
+class _Lists:
+    """One list for each column of a shape."""
+
+    def __init__(self, shape: Shape) -> None:
+        self.shape = shape
+        self._loop, width = _compile(shape)
+        self.columns: list[list[Any]] = [[] for _ in range(width)]
+        #: The columns that met a second type.
+        self.mixed: set[int] = set()
+        self._held_bytes = 0
+
+    def fill(self, items: Iterable[Any]) -> Any:
+        """Take items, and return the first that has another shape or finds the lists full, or else `_END`."""
+        item, self._held_bytes = self._loop(items, self._held_bytes, self.mixed, *self.columns)
+        return item
+
+
 class _Collector:
     def __init__(self, keys: Sequence[str] | None, who: str) -> None:
         self._keys, self._who = keys, who
 
-    def frames(self, items: Iterator[Any]) -> Iterator[pl.DataFrame]:
-        shape: Shape | None = None
-        while (first := next(items, _END)) is not _END:
-            while first is not _END:
-                shape = self._shape_for(first, shape)
-                fill, width = _compile(shape)
-                columns: list[list[Any]] = [[] for _ in range(width)]
-                mixed: set[int] = set()
-                first = fill(chain([first], islice(items, _ITEMS_AT_ONCE)), mixed, *columns)
-                yield self._frame(shape, iter(enumerate(columns)), mixed)
+    def frames(self, runs: Iterable[Iterator[Any]]) -> Iterator[pl.DataFrame]:
+        lists: _Lists | None = None
+        for items in runs:
+            while (item := lists.fill(items) if lists else next(items, _END)) is not _END:
+                if lists:
+                    yield self._frame(lists)
+                lists = _Lists(self._shape_for(item, lists.shape if lists else None))
+                lists.fill([item])
+        if lists:
+            yield self._frame(lists)
 
     def _shape_for(self, item: Any, earlier: Shape | None) -> Shape:
         is_pair = type(item) is tuple
@@ -99,8 +118,9 @@ class _Collector:
         kinds = None if number in mixed or shape is object else {shape}
         return key_series(values, self._who, kinds) if is_key else exact_series(values, kinds)
 
-    def _frame(self, shape: Shape, columns: Columns, mixed: set[int]) -> pl.DataFrame:
-        series = partial(self._series, columns, mixed)
+    def _frame(self, lists: _Lists) -> pl.DataFrame:
+        shape, columns = lists.shape, enumerate(lists.columns)
+        series = partial(self._series, columns, lists.mixed)
         if not isinstance(shape, Fields):
             return self._frame_of_rows(next(columns)[1])
         if shape.kind is dict:
@@ -160,10 +180,7 @@ def _generalized(left: Shape, right: Shape) -> Shape:
 
 @lru_cache(maxsize=256)
 def _compile(shape: Shape) -> tuple[Callable[..., Any], int]:
-    """Return a loop that fills one list for each column, and the number of columns.
-
-    The loop returns the first item that has another shape. It notes in `mixed` each column that met a second type.
-    """
+    """Return the loop of `_Lists.fill`, and the number of columns."""
     names: dict[str, Any] = {"snapshot": snapshot, "END": _END}
     unpacking: list[str] = []
     appending: list[str] = []
@@ -172,15 +189,15 @@ def _compile(shape: Shape) -> tuple[Callable[..., Any], int]:
     def visit(own: Shape, variable: str) -> None:
         if isinstance(own, Fields):
             parts = [f"x{next(variables)}" for _ in own.labels]
-            unpacking.append(f"if type({variable}) is not {own.kind.__name__}: return item")
+            unpacking.append(f"if type({variable}) is not {own.kind.__name__}: break")
             if own.kind is tuple:
-                unpacking.extend([f"try: {', '.join(parts)}, = {variable}", "except ValueError: return item"])
+                unpacking.extend([f"try: {', '.join(parts)}, = {variable}", "except ValueError: break"])
             else:
                 lookups = "; ".join(
                     f"{x} = {variable}[{label!r}]" for x, label in zip(parts, own.labels, strict=True)
                 )
-                unpacking.append(f"if len({variable}) != {len(parts)}: return item")
-                unpacking.extend([f"try: {lookups}", "except KeyError: return item"])
+                unpacking.append(f"if len({variable}) != {len(parts)}: break")
+                unpacking.extend([f"try: {lookups}", "except KeyError: break"])
             for inner, part in zip(own.shapes, parts, strict=True):
                 visit(inner, part)
             return
@@ -196,13 +213,14 @@ def _compile(shape: Shape) -> tuple[Callable[..., Any], int]:
 
     visit(shape, "item")
     width = next(columns)
-    body = [*unpacking, *appending, f"if held > {_FRAME_BYTES}: break"]
+    counting = [f"if held >= {_FRAME_BYTES}: break", f"held += {_SHORT_TEXT}"]
     lines = [
-        f"def fill(items, mixed, {', '.join(f'column{number}' for number in range(width))}):",
-        "    held = 0",
+        f"def fill(items, held, mixed, {', '.join(f'column{number}' for number in range(width))}):",
         "    for item in items:",
-        *(f"        {line}" for line in body),
-        "    return END",
+        *(f"        {line}" for line in (*unpacking, *counting, *appending)),
+        "    else:",
+        "        item = END",
+        "    return item, held",
     ]
     exec(compile("\n".join(lines), __file__, "exec"), names)
     return names["fill"], width

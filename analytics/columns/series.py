@@ -221,6 +221,10 @@ def python_values(series: pl.Series) -> list[Any]:
         return [None if blob is None else pickle.loads(blob) for blob in series.struct.field(MARK).to_list()]
     if isinstance(dtype, pl.List) and is_marked(dtype):
         return [None if items is None else python_values(items) for items in series]
+    if isinstance(dtype, pl.List) and dtype.inner in (pl.String, pl.Int64, pl.Float64):
+        # Arrow makes lists twice as fast.
+        lists: list[Any] = series.to_arrow().to_pylist()
+        return lists
     if not isinstance(dtype, pl.Struct) or not dtype.fields:
         return series.to_list()
     names, columns = series.struct.fields, list(map(python_values, series.struct.unnest()))

@@ -13,6 +13,7 @@ import pyarrow as pa
 from pydantic import AwareDatetime
 
 from analytics.columns.arrow import to_frame
+from analytics.columns.series import python_values
 from analytics.contracts.logic import Function
 from analytics.errors import AnalyticsError, UsageError
 from analytics.kernel.relation import quoted
@@ -208,9 +209,9 @@ def _require_zones(times: Sequence[Any], *, has_zone: bool) -> None:
 
 
 def _python_values(column: pa.Array, hint: Any) -> list[Any]:
-    values = (
+    values = python_values(
         to_frame(pa.table({"x": column}))["x"] if "interval" in str(column.type) else pl.Series(column)
-    ).to_list()
+    )
     kind = _without_none(hint)
     return [value and kind(**value) for value in values] if dataclasses.is_dataclass(kind) else values  # type: ignore[operator]
 

@@ -11,7 +11,7 @@ from typing import Any
 from analytics.errors import UsageError
 
 #: With any of these, code can reach a variable without naming it.
-_REFLECTION = {"locals", "vars", "eval", "exec", "breakpoint", "set_trace", "_getframe", "currentframe"}
+REFLECTION = {"locals", "vars", "eval", "exec", "breakpoint", "set_trace", "_getframe", "currentframe"}
 _SIMPLE_LOADS = ("LOAD_CONST", "LOAD_SMALL_INT", "LOAD_FAST", "LOAD_FAST_BORROW", "LOAD_COMMON_CONSTANT")
 
 
@@ -62,7 +62,7 @@ def _literal_keys(code: types.CodeType) -> list[str] | None:
 
     The uses that count are `row["key"]`, `row.get("key")` with or without a simple default, and `"key" in row`.
     """
-    if code.co_argcount < 2 or code.co_varnames[1] in code.co_cellvars or _REFLECTION & {*code.co_names}:
+    if code.co_argcount < 2 or code.co_varnames[1] in code.co_cellvars or REFLECTION & {*code.co_names}:
         return None
     row, keys = code.co_varnames[1], []
     listing = [
@@ -113,7 +113,7 @@ def _key_at(listing: Sequence[dis.Instruction], position: int) -> str | None:
 
 
 def by_position(method: Any, names: Sequence[str]) -> Callable[..., Any]:
-    """Return a function that takes a method's keyword-only arguments by position, so that `map` can call it."""
+    """Return a function that takes a method's keyword-only arguments by position, which is faster."""
     function = getattr(method, "__func__", None)
     code = function.__code__ if inspect.isfunction(function) else None
     is_plain = (

@@ -1,10 +1,10 @@
-"""Calls users' code once for each record: directly, or with retries, a time limit and many calls in flight."""
+"""Calls users' code once for each record, with retries, a time limit and many calls in flight."""
 
 import inspect
 import random
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import batched, chain
+from itertools import batched
 from typing import Any
 
 from analytics.columns.objects import snapshot
@@ -20,25 +20,6 @@ _ROUNDS_AT_ONCE = 64
 _JITTER = random.Random()
 
 type OnFailure = Callable[[int, Exception], None]
-
-
-def calls(function: Callable[..., Iterable[Any]], *arguments: Iterable[Any]) -> Iterator[Any]:
-    """Return all that the function yields or returns for each set of arguments, with no Python between the calls."""
-    first, *others = arguments
-    has_ended: list[bool] = []
-    results = map(function, chain(first, _ending(has_ended)), *others)
-    return chain.from_iterable(chain(results, _checked(has_ended)))
-
-
-def _ending(has_ended: list[bool]) -> Iterator[Any]:
-    has_ended.append(True)
-    yield from ()
-
-
-def _checked(has_ended: list[bool]) -> Iterator[Any]:
-    if not has_ended:
-        raise RuntimeError("it raised StopIteration, which would have dropped the rest of the input")
-    yield from ()
 
 
 def copied(outputs: Iterable[Any]) -> list[Any]:

@@ -1,10 +1,9 @@
 """Runs a `Mapper` over batches, with no more Python for each record than the call itself."""
 
 import inspect
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
-from itertools import chain
+from functools import cache, partial
 from operator import length_hint
 from typing import Any
 
@@ -19,7 +18,8 @@ from analytics.contracts.steps import Step
 from analytics.contracts.stores import FILE, Batch
 from analytics.errors import UnknownColumnError, UsageError, suggest
 from analytics.runtime.mappers.arguments import MapSignature, by_position
-from analytics.runtime.mappers.attempts import Attempts, calls
+from analytics.runtime.mappers.attempts import Attempts
+from analytics.runtime.mappers.loops import Loop, calling, inlined
 from analytics.runtime.meter import current_meter
 from analytics.runtime.rows import collected
 from analytics.sql.names import listing, match_name
@@ -71,21 +71,26 @@ def columns_read(signature: MapSignature, schema: pl.Schema, who: str, *, is_tex
     return list(dict.fromkeys(column or name for name, column in found.items()))
 
 
-def _slices(batches: Iterator[Batch], signature: MapSignature, who: str) -> Iterator[_Slice]:
+def _slices(
+    batches: Iterator[Batch], signature: MapSignature, who: str, takes_values: Callable[[Sequence[str]], bool]
+) -> Iterator[_Slice]:
+    """`takes_values` tells whether a mapper of rows can be given these columns' values, with no dict around them."""
     for batch in batches:
         frame = collected(batch, partial(_picked, signature, who, batch))
-        offset = 0
+        offset, names = 0, list(signature.columns)
+        if signature.keys and frame.width and not batch.is_text and takes_values(frame.columns):
+            names = frame.columns
         for rows in frame_slices(frame, _SLICE_BYTES) if frame.height else ():
-            if signature.columns:
+            if names:
                 arguments = [
                     python_values(rows[found])
                     if (found := match_name(name, rows.columns))
-                    else [_default(default)] * rows.height
-                    for name, default in signature.columns.items()
+                    else [_default(signature.columns[name])] * rows.height
+                    for name in names
                 ]
             else:
                 arguments = [python_values(rows.to_series()) if batch.is_text else python_rows(rows)]
-            yield _Slice(batch, offset, arguments, list(signature.columns), frame.height)
+            yield _Slice(batch, offset, arguments, names, frame.height)
             offset += rows.height
 
 
@@ -116,9 +121,13 @@ def map_records(
     unread: Iterator[Any] = iter(())
     failed_index: int | None = None
 
+    @cache
+    def loop_with(*keys: str) -> Loop | None:
+        return None if attempts else inlined(mapper.map, keys)
+
     def outputs() -> Iterator[Iterator[Any]]:
         nonlocal current, unread
-        for current in _slices(batches, signature, who):
+        for current in _slices(batches, signature, who, lambda names: bool(loop_with(*names))):
             unread = iter(current.arguments[0])
             arguments = [unread, *current.arguments[1:]]
             if current.batch.size_bytes:
@@ -126,7 +135,8 @@ def map_records(
             if attempts:
                 yield attempts.outputs(arguments, on_failure, is_async=signature.is_async)
             else:
-                yield calls(function, *arguments)
+                loop = loop_with() if signature.columns else loop_with(*current.names)
+                yield (loop or calling(function, len(arguments)))(zip(*arguments, strict=True))
         current = None
 
     def on_failure(index: int, error: Exception) -> None:
@@ -151,4 +161,4 @@ def map_records(
         )
 
     with user_code(f"{who}.map", where):
-        yield from collect(chain.from_iterable(outputs()), keys, who)
+        yield from collect(outputs(), keys, who)

@@ -22,8 +22,9 @@ from analytics.errors import AnalyticsError, UsageError, suggest
 from analytics.kernel.relation import Relation
 from analytics.planner import program
 from analytics.planner.nodes import Reduce
-from analytics.runtime.mappers.attempts import calls, copied
+from analytics.runtime.mappers.attempts import copied
 from analytics.runtime.mappers.batches import as_lazy
+from analytics.runtime.mappers.loops import calling
 from analytics.runtime.rows import BatchRows, Rows, joined
 from analytics.runtime.shuffle.buffer import BucketRange, ShuffleBuffer
 from analytics.runtime.shuffle.exchange import PIECE_BYTES, Exchange, is_typed, with_keys
@@ -166,13 +167,13 @@ class Reduction(Exchange):
             for piece in (piece for piece in pieces if any(True for _ in piece.tables())):
                 for keys, values in self._in_memory(piece) if self._fits(piece) else self._streamed(piece):
                     unread = iter(keys)
-                    yield calls(reduce, unread, values)
+                    yield calling(reduce, 2)(zip(unread, values, strict=True))
                     keys = []
 
         with user_code(
             f"{who}.reduce", lambda: f"  key:    {shorten(keys[-1 - length_hint(unread)])}" if keys else ""
         ):
-            yield from map(self._named, collect(chain.from_iterable(outputs()), None, who))
+            yield from map(self._named, collect(outputs(), None, who))
 
     def _in_memory(self, piece: BucketRange) -> Iterator[tuple[list[Any], Iterable[Iterator[Any]]]]:
         return (
