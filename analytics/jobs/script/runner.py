@@ -1,5 +1,6 @@
 """Serves one task's calls to a Python script, in a process of its own. messages.py describes the exchange."""
 
+import gc
 import inspect
 import io
 import json
@@ -11,15 +12,16 @@ import sys
 import traceback
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import islice
+from itertools import chain, islice, repeat
 from numbers import Number
-from types import ModuleType
+from types import GeneratorType, ModuleType
 from typing import Any
 
 from analytics.jobs.script import messages
 from analytics.jobs.script.messages import Column
 
 _IMMUTABLE = frozenset({str, int, float, bool, bytes, type(None)})
+_MAPPINGS = (dict, Mapping)
 _Answer = list[list[bytes]]
 
 
@@ -28,16 +30,19 @@ class WrongShapeError(Exception):
 
 
 def _text(value: Any, role: str) -> bytes:
-    if not isinstance(value, str | Number):
+    if not isinstance(value, (str, int, float, Number)):
         raise WrongShapeError(f"{role} is {reprlib.repr(value)}. Give a string or a number")
     return (value if isinstance(value, str) else str(value)).encode()
 
 
 def _copy(value: Any) -> Any:
-    return value if type(value) in _IMMUTABLE else pickle.loads(pickle.dumps(value))
+    return pickle.loads(pickle.dumps(value))
 
 
 def _items(returned: Any, wanted: str) -> Iterable[Any]:
+    # Asking an abstract class takes longer than a short call of the script.
+    if type(returned) in (list, GeneratorType):
+        return returned  # type: ignore[no-any-return]
     if isinstance(returned, str | bytes | Mapping) or not isinstance(returned, Iterable):
         raise WrongShapeError(f"it returned {reprlib.repr(returned)}. Return a list of {wanted}")
     return returned
@@ -49,11 +54,11 @@ def _are_pairs(returned: Any) -> bool:
     return is_listed and all(isinstance(pair, list | tuple) and len(pair) == 2 for pair in pairs)
 
 
-def _values(joined: Iterable[bytes]) -> Iterator[Any]:
-    for chunks in joined:
-        stream = io.BytesIO(chunks)
-        while stream.tell() < len(chunks):
-            yield from pickle.load(stream)
+def _values(chunks: bytes) -> list[Any]:
+    stream, values = io.BytesIO(chunks), []
+    while stream.tell() < len(chunks):
+        values += pickle.load(stream)
+    return values
 
 
 def _in_columns(cells: list[bytes]) -> _Answer:
@@ -83,13 +88,26 @@ class Emitter:
     """Gathers values by key. Each is copied as it arrives, so a script may reuse its objects."""
 
     def __init__(self) -> None:
-        self.groups: dict[bytes, list[Any]] = defaultdict(list)
+        self._groups: dict[bytes, list[Any]] = defaultdict(list)
 
     def emit(self, key: Any, value: Any) -> None:
-        self.groups[key.encode() if type(key) is str else _text(key, "a key")].append(_copy(value))
+        self._groups[key.encode() if type(key) is str else _text(key, "a key")].append(
+            value if type(value) in _IMMUTABLE else _copy(value)
+        )
+
+    def emit_all(self, pairs: Iterable[Any]) -> None:
+        groups = self._groups
+        for pair in pairs:
+            if (type(pair) is not tuple and not isinstance(pair, (tuple, list))) or len(pair) != 2:
+                raise WrongShapeError(f"it gave {reprlib.repr(pair)} as a pair. Give (key, value)")
+            key, value = pair
+            if type(key) is str and type(value) in _IMMUTABLE:
+                groups[key.encode()].append(value)
+            else:
+                self.emit(key, value)
 
     def drain(self) -> _Answer:
-        groups, self.groups = self.groups, defaultdict(list)
+        groups, self._groups = self._groups, defaultdict(list)
         return [list(groups), list(map(pickle.dumps, groups.values()))]
 
 
@@ -142,28 +160,27 @@ class Server:
         self, keys: Column, counts: Column, names: Column, indexes: Column, values: Column
     ) -> _Answer:
         cells = zip(map(names.texts().__getitem__, indexes.numbers()), values.texts(), strict=True)
-        emit, dropped = self._emitter.emit, b""
-        for row, (key, count) in enumerate(zip(keys.texts(), counts.numbers(), strict=True)):
-            self._enter("map", key, row + 1)
-            columns = dict(islice(cells, count))
-            if self._settings["emit"]:
+        rows = map(dict, map(islice, repeat(cells), counts.numbers()))
+        dropped, has_emitter = b"", self._settings["emit"]
+        for row, (key, columns) in enumerate(zip(keys.texts(), rows, strict=True), 1):
+            self._enter("map", key, row)
+            if has_emitter:
                 ignored = self._script.map(key, columns, self._emitter, *self._extra)
                 if inspect.isgenerator(ignored):
                     raise WrongShapeError("it yields, but has an emitter. Call emitter.emit(key, value)")
-                if not dropped and _are_pairs(ignored):
+                if ignored is not None and not dropped and _are_pairs(ignored):
                     dropped = b"pairs"
             else:
                 pairs = self._script.map(key, columns, *self._extra)
-                for pair in pairs.items() if isinstance(pairs, dict) else _items(pairs, "(key, value)"):
-                    if not isinstance(pair, (tuple, list)) or len(pair) != 2:
-                        raise WrongShapeError(f"it gave {reprlib.repr(pair)} as a pair. Give (key, value)")
-                    emit(*pair)
+                self._emitter.emit_all(
+                    pairs.items() if isinstance(pairs, dict) else _items(pairs, "(key, value)")
+                )
         return [*self._emitter.drain(), [dropped]]
 
     def _combine_keys(self, keys: Column, chunks: Column) -> _Answer:
         for at, (key, own) in enumerate(zip(keys.texts(), chunks.items(), strict=True), 1):
             self._enter("combine", key, at)
-            values: Any = list(_values([own]))
+            values: Any = _values(own)
             if len(values) > 1:
                 values = self._script.combine(key, values, *self._combine_extra)
             for value in _items(values, "values"):
@@ -183,9 +200,11 @@ class Server:
     def _reduce(self, key: str, joined: Iterable[bytes], position: int) -> list[bytes]:
         """Return each cell's row key, name and value in turn."""
         self._enter("reduce", key, position)
-        values = LazyValues(_values(joined)) if self._settings["lazy_values"] else list(_values(joined))
-        rows = self._script.reduce(key, values, *self._extra)
-        if not isinstance(rows, Mapping) or not all(isinstance(row, Mapping) for row in rows.values()):
+        each = chain.from_iterable(map(_values, joined))
+        rows = self._script.reduce(
+            key, LazyValues(each) if self._settings["lazy_values"] else list(each), *self._extra
+        )
+        if not isinstance(rows, _MAPPINGS) or not all(map(isinstance, rows.values(), repeat(_MAPPINGS))):
             raise WrongShapeError(f"it returned {reprlib.repr(rows)}. Return {{row_key: {{column: value}}}}")
         cells = []
         for row_key, columns in rows.items():
@@ -210,4 +229,6 @@ class Server:
 
 
 if __name__ == "__main__":
+    # A request's values are many new objects at once, and none of them garbage.
+    gc.set_threshold(50_000)
     Server(*map(int, sys.argv[1:])).serve()
