@@ -10,14 +10,13 @@ from contextlib import suppress
 import polars as pl
 
 _ESCAPE = re.compile(rb"\\x([0-9A-F]{2})")
-_UNPRINTABLE = re.compile(rb"[^ -\[\]-~]")
+_PRINTED = [chr(byte) if 32 <= byte < 127 and chr(byte) != "\\" else rf"\x{byte:02X}" for byte in range(256)]
 
 
 def to_text(raw: bytes) -> str:
-    with suppress(UnicodeDecodeError):
-        if to_bytes(text := raw.decode()) == raw:
-            return text
-    return _escaped(raw).decode()
+    text = raw.decode(errors="replace")
+    is_plain = text.encode() == raw and (b"\\x" not in raw or to_bytes(text) == raw)
+    return text if is_plain else raw.decode("latin-1").translate(_PRINTED)
 
 
 def to_bytes(text: str) -> bytes:
@@ -31,7 +30,10 @@ def as_text(raw: pl.Series) -> pl.Series:
     if not raw.bin.contains(rb"\x").any():
         with suppress(pl.exceptions.PolarsError):
             return raw.cast(pl.String)
-    return pl.Series(raw.name, map(to_text, raw), pl.String)
+    # A row's key comes once for each of its cells.
+    runs = raw.rle_id()
+    firsts = raw.filter(runs.is_first_distinct()).to_list()
+    return pl.Series(raw.name, list(map(to_text, firsts)), pl.String).gather(runs)
 
 
 def as_bytes(text: pl.Series) -> pl.Series:
@@ -39,7 +41,3 @@ def as_bytes(text: pl.Series) -> pl.Series:
     if text.str.contains(r"\x", literal=True).any():
         return pl.Series(text.name, map(to_bytes, text), pl.Binary)
     return text.cast(pl.Binary)
-
-
-def _escaped(raw: bytes) -> bytes:
-    return _UNPRINTABLE.sub(lambda byte: rb"\x%02X" % ord(byte[0]), raw)

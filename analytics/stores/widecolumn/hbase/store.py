@@ -137,11 +137,10 @@ class HBaseStore(FamilyStore):
         self, family: Family, split: Split, columns: Collection[str] | None = None
     ) -> Iterator[pl.DataFrame]:
         table, requests = split.detail
-        omits_values = columns is not None and "value" not in columns
-        names = [name for name in self.cell_schema if not (omits_values and name == "value")]
+        names = [name for name in self.cell_schema if columns is None or name in columns] or ["column"]
         for request in requests:
-            for cells in scan_cells(self._gateway, replace(request, omits_values=omits_values)):
-                yield _as_text(table, cells).with_columns(cells["timestamp"]).select(names)
+            for cells in scan_cells(self._gateway, replace(request, omits_values="value" not in names)):
+                yield _as_text(table, cells, names)
 
     def typed_table(self, family: Family) -> None:
         self._table(family)
@@ -171,8 +170,11 @@ class HBaseStore(FamilyStore):
                 self._gateway.delete_column(table.path, raw_key, column, value)
 
 
-def _as_text(table: HBaseTable, cells: pl.DataFrame) -> pl.DataFrame:
-    return pl.DataFrame([as_text(cells["key"]), table.column_names(cells["column"]), as_text(cells["value"])])
+def _as_text(table: HBaseTable, cells: pl.DataFrame, names: Iterable[str] = tuple(CELLS)) -> pl.DataFrame:
+    converters = {"key": as_text, "column": table.column_names, "value": as_text}
+    return pl.DataFrame(
+        [converters[name](cells[name]) if name in converters else cells[name] for name in names]
+    )
 
 
 def _may_exist(key: str) -> bool:
