@@ -2,13 +2,14 @@
 
 import ast
 import hashlib
+import os
 import re
 import site
 import sys
 import sysconfig
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cache
+from functools import cache, lru_cache
 from importlib.metadata import version
 from pathlib import Path
 
@@ -58,7 +59,7 @@ def own_code() -> list[Path]:
 @cache
 def _files_beside(module: Path, version: int) -> list[Path]:
     """Return the data files and folders that a module outside any package finds through `__file__`."""
-    statements = [node for node in _syntax_nodes(module) if isinstance(node, _SIMPLE_STATEMENTS)]
+    statements = [node for node in _syntax_nodes(module.read_bytes()) if isinstance(node, _SIMPLE_STATEMENTS)]
     anchors = {"__file__"}
     texts: set[str] = set()
     for statement in statements:
@@ -78,27 +79,34 @@ def paths_named_in_code() -> set[Path]:
     """Return the files and folders that text in the job's own code names, from its folder or from the working one."""
     found: set[Path] = set()
     for top in (top for top in own_code() if top not in _OUR_PACKAGES):
-        for file in (file for file in files_of(top) if file.suffix == ".py"):
-            texts = {
-                node.value
-                for node in _syntax_nodes(file)
-                if isinstance(node, ast.Constant) and isinstance(node.value, str)
-            }
-            named = (
-                text for text in texts if _RELATIVE_PATH.fullmatch(text.removeprefix("/").removeprefix("./"))
-            )
-            paths = (folder / text for text in named for folder in (Path.cwd(), top.parent, file.parent))
-            found.update(
-                path
-                for path in paths
-                if path.is_file() or (path.is_dir() and path.is_relative_to(top.parent))
-            )
+        named = {
+            (folder, text)
+            for file in files_of(top)
+            if file.suffix == ".py"
+            for folder in (Path.cwd(), top.parent, file.parent)
+            for text in _possible_paths(file.read_bytes())
+        }
+        # Of thousands of texts hardly any is a path, and making a Path of each would take longer than the look.
+        paths = (folder / text for folder, text in named if os.path.exists(os.path.join(folder, text)))  # noqa: PTH110, PTH118
+        found.update(
+            path for path in paths if path.is_file() or (path.is_dir() and path.is_relative_to(top.parent))
+        )
     return found
 
 
-def _syntax_nodes(file: Path) -> Iterator[ast.AST]:
+@lru_cache(maxsize=10_000)
+def _possible_paths(source: bytes) -> set[str]:
+    texts = (node.value for node in _syntax_nodes(source) if isinstance(node, ast.Constant))
+    return {
+        text
+        for text in texts
+        if isinstance(text, str) and _RELATIVE_PATH.fullmatch(text.removeprefix("/").removeprefix("./"))
+    }
+
+
+def _syntax_nodes(source: bytes) -> Iterator[ast.AST]:
     with suppress(SyntaxError):
-        yield from ast.walk(ast.parse(file.read_bytes()))
+        yield from ast.walk(ast.parse(source))
 
 
 @cache
@@ -150,7 +158,7 @@ def files_of(top: Path) -> Iterator[Path]:
 def _imported_by(top: Path) -> frozenset[str]:
     names: set[str] = set()
     for path in [] if top in _OUR_PACKAGES else files_of(top):
-        for node in _syntax_nodes(path) if path.suffix == ".py" else ():
+        for node in _syntax_nodes(path.read_bytes()) if path.suffix == ".py" else ():
             if isinstance(node, ast.Import):
                 names.update(alias.name for alias in node.names)
             elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
