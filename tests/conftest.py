@@ -25,7 +25,7 @@ NEED_RUBY = (
 SLOW = (
     *("tests/cli/", "tests/jobs/script/", "tests/jobs/crawl/test_damage.py", "tests/runs/incremental/"),
     *(f"tests/runs/test_{name}.py" for name in ("runs", "code", "clusters")),
-    *(f"tests/service/test_{name}.py" for name in ("runs", "schedules", "scripts")),
+    *(f"tests/service/test_{name}.py" for name in ("runs", "schedule_routes", "schedules", "scripts")),
     *(
         "tests/spark/test_cluster.py",
         "tests/stored/test_service.py",
