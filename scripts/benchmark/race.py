@@ -47,7 +47,9 @@ def once(engine, trial, stores):
 
 
 def best(engine, trial, warm_up, stores):
-    once(engine, warm_up, stores)
+    # A small input starts only one of a new engine's workers.
+    for untimed in [warm_up] if engine.process else [warm_up, trial]:
+        once(engine, untimed, stores)
     seconds = []
     while len(seconds) < MOST_RUNS and sum(seconds) < SECONDS_FOR_RUNS:
         seconds.append(once(engine, trial, stores))
