@@ -24,6 +24,8 @@ class Use(Flag):
     VERSION = auto()
     #: The values reach the job's result as they are, so a code such as `007` must keep its spelling.
     OUTPUT = auto()
+    #: The values are cast to `decimal`, which may keep more digits than a float.
+    DECIMAL = auto()
 
 
 #: A column and one use of it. The column is a name, a nested field's path with dots, a position such as `#2`, or `*`.

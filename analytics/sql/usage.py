@@ -84,6 +84,7 @@ def _operands(node: exp.Expr, outer: Use) -> list[tuple[exp.Expr, Use]]:
         case exp.Cast():
             is_text = node.to.this in (*exp.DataType.TEXT_TYPES, exp.DataType.Type.BOOLEAN)
             use = Use.TEXT if is_text else Use.TRY_CAST if isinstance(node, exp.TryCast) else Use.CALCULATE
+            use |= Use.DECIMAL if node.to.this == exp.DataType.Type.DECIMAL else Use.NONE
         case exp.LT() | exp.LTE() | exp.GT() | exp.GTE() | exp.Between():
             use = Use.CALCULATE if any(map(_is_typed_operand, children)) else Use.ORDER
         case exp.EQ() | exp.NEQ() | exp.NullSafeEQ() | exp.NullSafeNEQ() | exp.In():

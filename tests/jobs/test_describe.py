@@ -18,3 +18,12 @@ def test_a_table_without_text_or_rows_is_described(tmp_path):
     assert run_local("describe", records=[{"n": 1.5}]).to_polars()["type"].to_list() == ["double"]
     (tmp_path / "empty.csv").touch()
     assert run_local("describe", tmp_path / "empty.csv").summary.rows == 0
+
+
+def test_amounts_are_ranked_as_numbers_and_codes_stay_text(tmp_path):
+    (tmp_path / "t.csv").write_text('price,zip,note\n"$1,200.50",007,5\n$900.00,012,x\n$35.00,100,y\n')
+    assert run_local("describe", tmp_path / "t.csv").to_polars().select("type", "min", "max").rows() == [
+        ("double", "35.0", "1200.5"),
+        ("varchar", "007", "100"),
+        ("varchar", "5", "y"),
+    ]

@@ -1,6 +1,7 @@
 """A result as one file, joined by the driver from the pieces that tasks wrote."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import PurePosixPath
@@ -12,7 +13,10 @@ from analytics.errors import UsageError
 from analytics.stores.commit import CommitMessage
 from analytics.stores.file_sink.base import FileSink
 from analytics.stores.filesystems.manifest import TOTALS_BYTES
+from analytics.stores.filesystems.streams import HEAD_BYTES
 from analytics.stores.modes import SinkCapabilities, WriteMode
+
+_WORDS_ABOVE_NUMBERS = re.compile(rb"(?:[^0-9\n]|(?<=[A-Za-z])[0-9])*+\n[^0-9]*+[0-9]")
 
 
 class SingleFileSink(FileSink):
@@ -57,17 +61,18 @@ class SingleFileSink(FileSink):
         self.note_what_spark_misreads(schema)
         # The output is complete. Without its sidecar, --if-changed merely runs once more.
         with suppress(OSError):
-            if (fingerprint is not None or self._may_end_in_totals()) and (stamp := committer.stamp()):
+            if (fingerprint is not None or self._may_look_like_a_report()) and (stamp := committer.stamp()):
                 manifest = self.manifest(schema, fingerprint, {PurePosixPath(committer.path).name: stamp})
                 committer.replace_bytes(self._sidecar, manifest.encode())
 
-    def _may_end_in_totals(self) -> bool:
-        """Tell whether a last row may look like `Total,2`, which readers take for data only with a manifest."""
+    def _may_look_like_a_report(self) -> bool:
+        """Tell whether a row may look like units or like `Total,2`, which is data to readers only with a manifest."""
         if self.format not in ("csv", "tsv"):
             return self.format in ("csv.gz", "tsv.gz", "xlsx")
         with self.committer.open(self.committer.path) as file:
+            _, _, head = file.read(HEAD_BYTES).partition(b"\n")
             file.seek(max(0, file.seek(0, os.SEEK_END) - TOTALS_BYTES))
-            return b"total" in file.read().lower()
+            return b"total" in (head + file.read()).lower() or bool(_WORDS_ABOVE_NUMBERS.match(head))
 
     def _opened(self, pieces: list[CommitMessage], schema: pl.Schema) -> Iterator[BinaryIO]:
         for piece in pieces:

@@ -5,6 +5,7 @@ import pytest
 from analytics.errors import AnalyticsError
 from analytics.testing import run_local
 from modules.aggregate import Aggregate
+from modules.sql import SqlQuery
 
 
 @pytest.mark.parametrize(
@@ -72,6 +73,40 @@ def test_totals_stop_the_run_or_are_skipped(ask, totals, named):
     assert ask(text, "sum(clicks)", bad_records="skip") == (15,)
 
 
+@pytest.mark.parametrize(
+    ("text", "line"),
+    [
+        ("k,n\na,1\nb,2\nSubtotal,3\nc,5\nd,7\nSubtotal,12\n", 4),
+        ("k;n\na;3\nNorth Total;3\nc;4,5\nd;7,5\nSouth Total;12\nGrand Total;15\n", 3),
+        ("area,k,n\nN,a,1\nN,b,2\nN,Sub-total,3\nS,c,12\n", 4),
+        ("k,n\na,10\nb,5\nTotal sales,15\n", 4),
+    ],
+)
+def test_subtotals_do_not_count_twice(ask, text, line):
+    with pytest.raises(AnalyticsError, match=f"line {line}: .*totals"):
+        ask(text, "sum(n)")
+    assert ask(text, "sum(n)", bad_records="skip") == (15,)
+
+
+def test_the_last_row_of_a_long_file_is_a_total_only_if_it_is_large_enough(ask):
+    text = "k,n\n" + "some shop,2\n" * 30_000
+    assert ask(text + "Total Energies,7\n", "sum(n)") == (60_007,)
+    with pytest.raises(AnalyticsError, match='totals \\("Total sales"'):
+        ask(text + "Total sales,60000\n", "sum(n)")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "sex,year,n\nMale,2020,1\nFemale,2020,2\nTotal,2020,3\nMale,2021,4\n",
+        "land,sex,n\nFR,Male,1\nFR,Female,2\nFR,Total,3\nDE,Male,4\n",
+        "firm,n\nShell,1\nBP,2\nEni,3\nTotal Energies,4\n",
+    ],
+)
+def test_a_category_or_a_name_with_total_in_it_is_data(ask, text):
+    assert ask(text, "count(*)") == (4,)
+
+
 def test_the_total_of_one_row_is_a_total(ask):
     with pytest.raises(AnalyticsError, match="line 3: the last row holds totals"):
         ask("k,n\nAlpha,2\nTotal,2\n", "count(*)")
@@ -96,3 +131,11 @@ def test_our_own_output_is_anyones_once_it_is_edited(tmp_path):
     path.write_text(path.read_text().replace("Total,1", "Total,20"))
     with pytest.raises(AnalyticsError, match="holds totals"):
         run_local(Aggregate(), str(path))
+
+
+@pytest.mark.parametrize("first", ["kg", "Subtotal"])
+def test_our_own_output_has_no_units_or_subtotals(tmp_path, first):
+    rows = [("", "kg", "m"), ("a", "1", "2"), ("b", "2", "2"), (first, "3", "4"), *[("c", "1", "1")] * 2000]
+    records = [dict(zip("abc", row, strict=True)) for row in rows[first != "kg" :]]
+    run_local(SqlQuery("select * from input"), records=records, output=tmp_path / "out.csv")
+    assert run_local(Aggregate(), str(tmp_path / "out.csv")).to_polars().item() == len(records)

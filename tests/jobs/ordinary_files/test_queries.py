@@ -87,3 +87,10 @@ def test_a_column_without_values_may_be_a_time(first_value, text):
 def test_an_empty_access_log_has_no_requests(tmp_path):
     (tmp_path / "access.log").touch()
     assert run_local("access-log", tmp_path).to_polars().rows() == [(0, None, 0)]
+
+
+@pytest.mark.parametrize("rows_before", [0, 200_000])
+@pytest.mark.parametrize("value", ["v", "v::decimal(30, 2)"])
+def test_a_long_fraction_keeps_its_digits(first_value, value, rows_before):
+    text = "k,v\n" + "a,1.25\n" * rows_before + "b,12345678901234567.89\n"
+    assert str(first_value(f"select {value} from input where k = 'b'", text=text)) == "12345678901234567.89"

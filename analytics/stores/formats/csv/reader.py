@@ -16,7 +16,8 @@ from analytics.stores.filesystems.input_file import InputFile
 from analytics.stores.filesystems.streams import HEAD_BYTES
 from analytics.stores.formats.csv.dialect import DELIMITERS, CsvDialect, Header, find_header, quote_of
 from analytics.stores.formats.csv.fields import numbered_records, split_fields
-from analytics.stores.formats.csv.non_data import find_titles, find_totals, find_units
+from analytics.stores.formats.csv.non_data import find_titles, find_units
+from analytics.stores.formats.csv.totals import find_totals
 from analytics.stores.formats.inference.column_type import ColumnType, describe_types
 from analytics.stores.formats.inference.conversion import Converter
 from analytics.stores.formats.inference.profiler import InputProfile, Profiler

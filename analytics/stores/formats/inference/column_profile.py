@@ -62,6 +62,7 @@ class ColumnProfile:
     has_marker: bool = False
     #: Whether the values are text even if each file has a spelling of its own.
     is_text: bool = False
+    has_long_fraction: bool = False
 
     # Only `profile_in_detail` fills the rest.
     #: How many values a person would take for numbers or times.
@@ -79,6 +80,7 @@ class ColumnProfile:
             self.fits + other.fits,
             self.has_marker or other.has_marker,
             self.is_text or other.is_text,
+            self.has_long_fraction or other.has_long_fraction,
             self.plausible + other.plausible,
             self.currencies + other.currencies,
             self.has_code or other.has_code,

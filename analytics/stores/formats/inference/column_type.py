@@ -144,10 +144,16 @@ def choose(
         return replace(typed, reading=Reading(ambiguity=loss), by_file={})
     if loss:
         return undecided if Use.ORDER in use else text
+    if total.has_long_fraction and typed.dtype.is_float() and not typed.has_invalid_values:
+        return replace(typed, dtype=pl.String()) if use & WANTS_TYPE else text
     if not typed.has_invalid_values or is_ordered or is_calculated:
         return replace(typed, width=codes.width if may_hold_codes(typed.dtype, use) else None)
     is_cast = use & (Use.CALCULATE | Use.TRY_CAST) and Use.TEXT not in use
     return replace(typed, dtype=pl.String()) if is_cast else undecided
+
+
+def needs_every_digit(use: Use) -> bool:
+    return use == Use.OUTPUT or (Use.DECIMAL in use and Use.ORDER not in use)
 
 
 def may_hold_codes(dtype: pl.DataType, use: Use) -> bool:

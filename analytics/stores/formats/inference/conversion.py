@@ -22,6 +22,7 @@ from analytics.stores.formats.inference.column_type import (
     Reading,
     choose,
     is_portable,
+    needs_every_digit,
 )
 from analytics.stores.formats.inference.spellings import (
     EXACT_FLOATS,
@@ -33,6 +34,7 @@ from analytics.stores.formats.inference.spellings import (
     Spelling,
     currency_of,
     evaluate,
+    has_long_fraction,
     present,
     undecorated,
 )
@@ -127,6 +129,8 @@ class Converter:
         if column.has_invalid_values or column.is_decorated or not self._shows(spelling, values, column):
             return None
         if column.width and not Codes.of(values).is_padded_to(column.width):
+            return None
+        if column.dtype.is_float() and needs_every_digit(column.use) and has_long_fraction(values):
             return None
         converted, invalid_rows = _read(values, spelling, column)
         return None if len(invalid_rows) else converted

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import polars as pl
 
@@ -22,8 +22,9 @@ from analytics.stores.formats.inference.column_type import (
     Origin,
     choose,
     is_portable,
+    needs_every_digit,
 )
-from analytics.stores.formats.inference.spellings import SPELLINGS
+from analytics.stores.formats.inference.spellings import SPELLINGS, has_long_fraction
 from analytics.stores.formats.text.blocks import TextBlock, group_blocks, joined
 
 #: Gives the columns of a block as text.
@@ -92,6 +93,8 @@ class Profiler:
         wanted = [name for name in columns if use_of(name, self.options.uses) & WANTS_TYPE]
         found = profile_columns({name: values for name, values in columns.items() if name not in wanted})
         found |= {name: profile_in_detail(columns[name]) for name in wanted}
+        for name in (name for name in columns if needs_every_digit(use_of(name, self.options.uses))):
+            found[name] = replace(found[name], has_long_fraction=has_long_fraction(columns[name]))
         files, varied = block.members or (block,), []
         for name, profile in found.items():
             if len(files) == 1 or self._is_uniform(profile, columns[name], block, is_sample):

@@ -179,6 +179,8 @@ _CURRENCY = r"(?:[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|SEK|NOK|DK
 _WEEKDAY = "(?i:mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6},? +"
 #: Marks a number that is written as codes are: with a leading zero or plus sign.
 CODE = r"^\s*(?:-?0[0-9]+(?:[.,][0-9]+)?|[+][0-9]+)\s*$"
+#: Marks a fraction of over 17 digits, which no float keeps.
+_LONG_FRACTION = r"^\s*-?[0.]*[1-9](?:[.]?[0-9]){16,}[.]?[1-9]0*\s*$"
 _DIGITS = r"[.,]?[0-9]+(?:(?:[,'’\s][0-9]{2,3})*(?:[.][0-9]*)?|(?:[.'’\s][0-9]{3})*(?:,[0-9]*)?)"
 _UNIT = r"%|\s[a-zµ°][A-Za-z]{0,2}|\s[KMGT]i?B"
 _NUMBER_OR_TIME_FORMS = (
@@ -189,6 +191,10 @@ _NUMBER_OR_TIME_FORMS = (
 )
 #: Matches what a person would take for a number or a time, whether or not a spelling reads it.
 NUMBER_OR_TIME = rf"^\s*(?:{'|'.join(_NUMBER_OR_TIME_FORMS)})\s*$"
+
+
+def has_long_fraction(texts: pl.Series) -> bool:
+    return texts.filter(texts.str.len_bytes() > 18).str.contains(_LONG_FRACTION).any()
 
 
 def currency_of(texts: pl.Series) -> pl.Series:
