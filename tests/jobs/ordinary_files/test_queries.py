@@ -94,3 +94,11 @@ def test_an_empty_access_log_has_no_requests(tmp_path):
 def test_a_long_fraction_keeps_its_digits(first_value, value, rows_before):
     text = "k,v\n" + "a,1.25\n" * rows_before + "b,12345678901234567.89\n"
     assert str(first_value(f"select {value} from input where k = 'b'", text=text)) == "12345678901234567.89"
+
+
+@pytest.mark.parametrize(
+    ("query", "expected"),
+    [("select count(*) from input where v = 'N/A'", 1), ("select sum(v) from input where v <> 'N/A'", 19)],
+)
+def test_a_mark_for_no_value_can_be_looked_for(first_value, query, expected):
+    assert first_value(query, text="k,v\na,9\nb,N/A\nc,10\n") == expected

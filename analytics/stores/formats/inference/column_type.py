@@ -146,7 +146,9 @@ def choose(
         return undecided if Use.ORDER in use else text
     if total.has_long_fraction and typed.dtype.is_float() and not typed.has_invalid_values:
         return replace(typed, dtype=pl.String()) if use & WANTS_TYPE else text
-    if not typed.has_invalid_values or is_ordered or is_calculated:
+    # `price <> 'N/A'` could not be tested on numbers, among which that word is null.
+    needs_words = typed.has_invalid_values or (Use.WORD in use and typed.dtype != pl.Boolean)
+    if not needs_words or is_ordered or is_calculated:
         return replace(typed, width=codes.width if may_hold_codes(typed.dtype, use) else None)
     is_cast = use & (Use.CALCULATE | Use.TRY_CAST) and Use.TEXT not in use
     return replace(typed, dtype=pl.String()) if is_cast else undecided
