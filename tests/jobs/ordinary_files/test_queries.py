@@ -98,7 +98,10 @@ def test_a_long_fraction_keeps_its_digits(first_value, value, rows_before):
 
 @pytest.mark.parametrize(
     ("query", "expected"),
-    [("select count(*) from input where v = 'N/A'", 1), ("select sum(v) from input where v <> 'N/A'", 19)],
+    [
+        ("select count(*) from input where v = 'N/A'", 1),
+        ("select sum(v::int) from input where v <> 'N/A'", 19),
+    ],
 )
 def test_a_mark_for_no_value_can_be_looked_for(first_value, query, expected):
     assert first_value(query, text="k,v\na,9\nb,N/A\nc,10\n") == expected
