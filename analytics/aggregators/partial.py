@@ -28,6 +28,7 @@ from analytics.kernel.relation import Relation
 
 #: Lists and Python states take many times the room of the rows that they are made of, so fewer rows are taken at once.
 _PART_BYTES = 32 << 20
+_STATES_BESIDE_A_VALUE = 3
 
 
 class PartialAggregator:
@@ -56,6 +57,14 @@ class PartialAggregator:
         self.can_shrink = all(one.can_merge or one.is_distinct for one in self._in_sql.values())
         self.has_python = bool(self._in_python)
         self._has_lists = any(one.has_list_state for one in self._in_sql.values())
+        # Many states for each distinct value cost more than reading the rows twice. The nulls that this adds to the
+        # values count for nothing in the distinct aggregators that can merge.
+        self._keeps_distinct_apart = (
+            len(self._with_states) > _STATES_BESIDE_A_VALUE
+            and bool(distinct)
+            and all(self._in_sql[name].can_merge for name in distinct)
+            and not (self.has_python or self._has_lists)
+        )
         #: The columns that Python code reads, which keep their values' types.
         self.exact = {
             label for name in self._in_python for label in (*self._arguments[name], *self._states[name])
@@ -108,7 +117,22 @@ class PartialAggregator:
 
     def partial(self, rows: Relation) -> Iterator[pa.Table]:
         """Yield one state for each key of these rows."""
+        if self._keeps_distinct_apart and rows.head:
+            return self.kernel.tables(self._apart(rows))
         return self._states_of(rows, self.state_keys, self._with_states, is_partial=False)
+
+    def _apart(self, rows: Relation) -> Relation:
+        """Return a row of states for each key, and a row without states for each of its distinct values."""
+        columns, calls = rows.columns(), self._calls(rows, self._with_states, is_partial=False)
+        keys = [columns[key] for key in self.keys]
+        values = [columns[label] for label in self.state_keys[len(keys) :]]
+        sql = (
+            f"SELECT {', '.join([*keys, *['NULL'] * len(values), *calls.values()])} FROM input "
+            f"GROUP BY {', '.join(keys) or '()'} UNION ALL "
+            f"SELECT {', '.join([*keys, *values, *['NULL'] * len(calls)])} FROM input "
+            f"GROUP BY {', '.join([*keys, *values])}"
+        )
+        return rows.query(sql, [*self.state_keys, *calls])
 
     def merge(self, states: Sequence[pa.Table]) -> Iterator[pa.Table]:
         """Yield one state for each key of these tables."""
@@ -137,10 +161,8 @@ class PartialAggregator:
     def _python_states(self) -> list[str]:
         return [self._states[name][0] for name in self._in_python]
 
-    def _grouped(
-        self, rows: Relation, keys: Sequence[str], names: Sequence[str], *, is_partial: bool
-    ) -> Relation:
-        """Return the keys, and the states of those named aggregators that DuckDB evaluates."""
+    def _calls(self, rows: Relation, names: Sequence[str], *, is_partial: bool) -> dict[str, str]:
+        """Return the call that gives each state of those named aggregators that DuckDB evaluates."""
         columns, calls = rows.columns(), dict[str, str]()
         for name in (name for name in names if name in self._in_sql):
             aggregator, labels = self._in_sql[name], self._states[name]
@@ -149,6 +171,12 @@ class PartialAggregator:
             else:
                 own = aggregator.partial(*(columns[label] for label in self._arguments[name]))
             calls.update(zip(labels, own, strict=True))
+        return calls
+
+    def _grouped(
+        self, rows: Relation, keys: Sequence[str], names: Sequence[str], *, is_partial: bool
+    ) -> Relation:
+        columns, calls = rows.columns(), self._calls(rows, names, is_partial=is_partial)
         grouping = ", ".join(columns[key] for key in keys)
         selected = {key: columns[key] for key in keys} | calls or {NO_COLUMN: "count(*)"}
         sql = f"SELECT {', '.join(selected.values())} FROM input GROUP BY {grouping or '()'}"
