@@ -128,13 +128,27 @@ def group_rows(keys: pl.DataFrame, order: Sequence[pl.Series] = ()) -> tuple[pl.
 
 
 def _sorted_indexes(numbers: Any, order: Sequence[pl.Series]) -> pl.Series:
+    by_order = _arg_sorted(order)
+    return by_order.gather(_arg_sorted([pl.Series(numbers[by_order.to_numpy()])]))
+
+
+def _arg_sorted(order: Sequence[pl.Series]) -> pl.Series:
+    """Sort stably, with nulls last. Columns that fit into one number with the row's index sort several times faster."""
+    packed, bits = np.arange(len(order[0])), len(order[0]).bit_length()
+    index_mask = (1 << bits) - 1
+    for series in reversed(order):
+        if series.has_nulls() or not (series.dtype.is_temporal() or series.dtype in (pl.Int32, pl.Int64)):
+            break
+        array = series.to_physical().to_numpy().astype(np.int64, copy=False)
+        least = int(array.min())
+        if (end := bits + (int(array.max()) - least).bit_length()) > 63:
+            break
+        packed, bits = packed | (array - least) << bits, end
+    else:
+        packed.sort()
+        return pl.Series((packed & index_mask).astype(np.uint32))
     columns = pl.DataFrame([series.alias(str(number)) for number, series in enumerate(order)])
-    by_order = columns.select(
-        pl.arg_sort_by(columns.columns, nulls_last=True, maintain_order=True)
-    ).to_series()
-    # One number for each row, made of its group and its rank, sorts several times faster than two columns do.
-    packed = np.sort(numbers[by_order.to_numpy()] << 32 | np.arange(len(numbers)))
-    return by_order.gather(pl.Series((packed & 0xFFFFFFFF).astype(np.uint32)))
+    return columns.select(pl.arg_sort_by(columns.columns, nulls_last=True, maintain_order=True)).to_series()
 
 
 def key_starts(
