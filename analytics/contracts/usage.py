@@ -3,6 +3,12 @@
 from collections.abc import Iterable, Sequence
 from enum import Flag, auto
 
+#: What stands for no value in a column that is not text, in lower case.
+MISSING = [
+    *("", "-", "--", "–", "—", ".", "..", "...", "na", "n/a", "null", "none", "\\n"),
+    *("#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"),
+]
+
 
 class Use(Flag):
     """With no flag set, the job only passes the column on, or its use is unknown."""

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 import pyarrow as pa
 from sqlglot import exp
 
+from analytics.contracts.usage import MISSING
 from analytics.errors import UsageError
 from analytics.kernel.connection import WIDE_OPERATORS
 from analytics.kernel.functions import FUNCTION_PREFIX
@@ -213,6 +214,7 @@ def match_columns(tree: exp.Expr, schemas: Iterable[pa.Schema]) -> None:
     for node in list(tree.find_all(*_COMPARISONS, *_ARITHMETIC, exp.Anonymous)):
         _cast_text_operands(node, known)
         _refuse_numbers_as_names(node, names)
+        _allow_missing_mark(node, known)
     for node in list(
         tree.find_all(exp.Like, exp.ILike, exp.RegexpLike, exp.Trim, exp.Substring, exp.Anonymous)
     ):
@@ -270,6 +272,14 @@ def _cast_text_operands(node: exp.Expr, known: Mapping[str, str]) -> None:
     for operand in operands:
         if kind(operand) == "text":
             operand.replace(exp.cast(operand.copy(), target, dialect="duckdb"))
+
+
+def _allow_missing_mark(node: exp.Expr, known: Mapping[str, str]) -> None:
+    """Let `price <> 'N/A'` leave out the nulls that such marks have become among numbers and times."""
+    if isinstance(node, exp.NEQ) and isinstance(column := node.this, exp.Column):
+        is_mark = node.expression.is_string and node.expression.name.lower() in MISSING
+        if is_mark and known.get(column.name.casefold()) in ("exact", "float", "time"):
+            column.replace(exp.cast(column.copy(), "VARCHAR", dialect="duckdb"))
 
 
 def _refuse_numbers_as_names(node: exp.Expr, columns: Collection[str]) -> None:

@@ -80,6 +80,10 @@ def test_totals_stop_the_run_or_are_skipped(ask, totals, named):
         ("k;n\na;3\nNorth Total;3\nc;4,5\nd;7,5\nSouth Total;12\nGrand Total;15\n", 3),
         ("area,k,n\nN,a,1\nN,b,2\nN,Sub-total,3\nS,c,12\n", 4),
         ("k,n\na,10\nb,5\nTotal sales,15\n", 4),
+        ("k,n\na,10.5\nb,4.5\nTotal sales,15.001\n", 4),
+        ("year,k,n\n2024,a,10\n2024,b,5\n2024,Subtotal,15\n", 4),
+        ("k,n\na,10\na Total,10\nb,5\nb Total,5\n", 3),
+        ("k,n\nAim,1\nCrest,2\nSubtotal,3\nColgate Total,7\nTotal Wine,5\nSubtotal,12\n", 4),
     ],
 )
 def test_subtotals_do_not_count_twice(ask, text, line):
@@ -101,6 +105,7 @@ def test_the_last_row_of_a_long_file_is_a_total_only_if_it_is_large_enough(ask):
         "sex,year,n\nMale,2020,1\nFemale,2020,2\nTotal,2020,3\nMale,2021,4\n",
         "land,sex,n\nFR,Male,1\nFR,Female,2\nFR,Total,3\nDE,Male,4\n",
         "firm,n\nShell,1\nBP,2\nEni,3\nTotal Energies,4\n",
+        "k,n,price\nAim,1,3.50\nCrest,1,4.25\nColgate Total,2,9.99\nOral B,1,2.00\n",
     ],
 )
 def test_a_category_or_a_name_with_total_in_it_is_data(ask, text):

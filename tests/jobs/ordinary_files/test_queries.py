@@ -100,8 +100,18 @@ def test_a_long_fraction_keeps_its_digits(first_value, value, rows_before):
     ("query", "expected"),
     [
         ("select count(*) from input where v = 'N/A'", 1),
-        ("select sum(v::int) from input where v <> 'N/A'", 19),
+        ("select sum(v) from input where v <> 'N/A'", 19),
+        ("select max(v) from input where v <> 'N/A'", 10),
     ],
 )
 def test_a_mark_for_no_value_can_be_looked_for(first_value, query, expected):
     assert first_value(query, text="k,v\na,9\nb,N/A\nc,10\n") == expected
+
+
+def test_a_long_fraction_is_never_rounded_on_its_way_to_a_decimal(first_value):
+    query, long = "select v::decimal(38, 20) from input", "0.12345678901234567891"
+    assert str(first_value(query, text=f"k,v\na,{long}\nb,N/A\n")) == long
+    with pytest.raises(AnalyticsError, match=r"line 2.*more digits than a float"):
+        first_value(f"{query} order by v", text=f"k,v\na,{long}\nb,2\n")
+    with pytest.raises(AnalyticsError, match="0,12345678901234567891"):
+        first_value(query, text=f"k;v\na;{long.replace('.', ',')}\nb;7,25\n")

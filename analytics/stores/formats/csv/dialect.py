@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from analytics.contracts.stores import ReadOptions
+from analytics.contracts.usage import MISSING
 from analytics.errors import AnalyticsError, UsageError
 from analytics.stores.filesystems.streams import HEAD_BYTES, undecodable
-from analytics.stores.formats.inference.spellings import MISSING
 from analytics.stores.formats.text.quotes import NO_QUOTE, with_doubled_quotes
 
 DELIMITERS = ",;\t|"

@@ -24,11 +24,16 @@ from analytics.stores.formats.text.blocks import NonData, TextBlock
 from analytics.stores.formats.text.records import Opened
 
 _TOTAL = re.compile(r"(?:grand |sub-? ?)?totals?\s*(?:[:(-].*)?", re.IGNORECASE)
-#: A label such as `Total sales` or `North total`, which may also be a name. Only its row's numbers can tell.
-_WITH_TOTAL = re.compile(r"(?:.*\W)?(?:sub-?)?totals?(?:\W.*)?", re.IGNORECASE)
-_SUBTOTAL = re.compile(r"sub-? ?totals?:?", re.IGNORECASE)
-#: So many rows with such a label are compared with the rows above them.
-_CHECKED_ROWS = 5
+#: The forms of a label. Those after the first may also be names, and only their rows' numbers can tell.
+_LABELS = [
+    _TOTAL,
+    *(re.compile(one, re.IGNORECASE) for one in (r".*\W(?:sub-?)?totals?:?", r"(?:sub-?)?totals?\W.*")),
+]
+_MENTION = re.compile(rb"total.*")
+#: So many lines that mention a total are compared with the rows above them.
+_CHECKED_LINES = 20
+#: A report's figures are rounded one by one.
+_ROUNDING = 5e-4
 
 
 def find_totals(block: TextBlock, piece: Piece, opened: Opened) -> tuple[NonData, ...]:
@@ -39,53 +44,68 @@ def find_totals(block: TextBlock, piece: Piece, opened: Opened) -> tuple[NonData
 
 
 def _subtotals(block: TextBlock, opened: Opened) -> Iterator[NonData]:
-    """Yield every row that is labelled as a total, in a file whose first such rows hold sums."""
-    if _begins_with_sums(opened.head, block.layout):
-        for index, label, line in _labelled(block.data, block.layout):
+    """Yield the rows whose label has a form that, at the top of the file, goes with sums."""
+    forms = set(_forms_with_sums(opened.head, block.layout))
+    for index, label, line in _labelled(block.data, block.layout) if forms else ():
+        if _form_of(label) in (_TOTAL, *forms):
             reason = f'the row holds totals ("{label}"), which would count twice ({AS_DATA})'
             yield NonData(index, reason, line.decode(errors="replace").rstrip())
 
 
+def _form_of(label: str) -> re.Pattern[str] | None:
+    return next((form for form in _LABELS if form.fullmatch(label)), None)
+
+
 def _labelled(data: bytes, dialect: CsvDialect) -> Iterator[tuple[int, str, bytes]]:
-    """Yield the index, the label and the text of each line that has numbers, and `total` in its label."""
-    lowered, index, end = data.lower(), 0, 0
-    while (at := lowered.find(b"total", end)) >= 0:
-        index += data.count(b"\n", end, at)
-        start, end = (
-            data.rfind(b"\n", 0, at) + 1,
-            found if (found := data.find(b"\n", at)) >= 0 else len(data),
-        )
-        for row in _parsed([data[start:end]], dialect).values():
+    """Yield the index, the label and the text of each line that has numbers, and `total` in a label."""
+    index = start = 0
+    for mention in _MENTION.finditer(data.lower()):
+        index += data.count(b"\n", start, start := data.rfind(b"\n", 0, mention.start()) + 1)
+        for row in _parsed([line := data[start : mention.end()]], dialect).values():
             first, *others = (row.cells[position].strip() for position in row.filled)
-            label = first if _WITH_TOTAL.fullmatch(first) else next(filter(_SUBTOTAL.fullmatch, others), None)
+            # After other keys, a bare `Total` is a category, as in the tables of statistical offices.
+            label = next(filter(_form_of, [first, *(one for one in others if one.lower() != "total")]), None)
             if label and len(row.cells) == len(dialect.cells) and any(map(is_number, others)):
-                yield index, label, data[start:end]
+                yield index, label, line
 
 
-def _begins_with_sums(head: bytes, dialect: CsvDialect) -> bool:
-    # Where many lines speak of totals and none is labelled so, the first of them are enough to look at.
-    mentions = [one.end() for one in islice(re.finditer(rb"total.*", head.lower()), 4 * _CHECKED_ROWS)]
+def _forms_with_sums(head: bytes, dialect: CsvDialect) -> Iterator[re.Pattern[str] | None]:
+    mentions = [one.end() for one in islice(_MENTION.finditer(head.lower()), _CHECKED_LINES)]
     head, start = head[: max(mentions, default=0)], 0
-    for index, _, _ in islice(_labelled(head, dialect), _CHECKED_ROWS):
+    for index, label, _ in _labelled(head, dialect):
         *above, total = _parsed(head.split(b"\n")[start : index + 1], dialect).values()
-        start = index + 1
-        if any(own and math.isclose(own, summed) for own, summed in _beside_sums(total, above)):
-            return True
-    return False
+        start, form = index + 1, _form_of(label)
+        names_its_group = any(
+            label.lower() == f"{cell.strip().lower()} total" for row in above[-1:] for cell in row.cells
+        )
+        columns = _number_columns(total, above)
+        keys = [cells for cells in columns if len(cells) > 2 and len(set(cells)) == 1]
+        sums = [
+            any(own and math.isclose(own, summed, rel_tol=_ROUNDING) for own, summed in _beside_sum(cells))
+            for cells in columns
+            if cells not in keys and len(cells) > (1 if names_its_group else 2)
+        ]
+        # A year beside a bare `Total` marks a category too. A label that may be a name needs a sum in every column.
+        is_category = keys and label.lower() == "total"
+        if any(sums) and not is_category and (form is _TOTAL or names_its_group or all(sums)):
+            yield form
 
 
-def _beside_sums(total: Row, above: list[Row]) -> list[tuple[float, float]]:
-    """Return each of a row's numbers with the sum of those above it, once for each decimal mark."""
-    pairs = []
-    for at in (at for at in total.filled if is_number(total.cells[at])):
-        cells = [row.cells[at] for row in (*above, total) if at in row.valued and is_number(row.cells[at])]
-        if len(cells) > 2 and len(set(cells)) == 1:
-            return []  # With a year or another key of the rows above, `Total` is one more category.
-        for mark in ".," if len(cells) > 2 else "":
-            with suppress(ValueError):
-                *parts, own = (float(re.sub(f"[^-0-9{mark}]", "", one).replace(",", ".")) for one in cells)
-                pairs.append((own, math.fsum(parts)))
-    return pairs
+def _number_columns(total: Row, above: list[Row]) -> list[list[str]]:
+    """Return each of a row's numbers after those above it."""
+    return [
+        [row.cells[at] for row in (*above, total) if at in row.valued and is_number(row.cells[at])]
+        for at in total.valued
+        if is_number(total.cells[at])
+    ]
+
+
+def _beside_sum(cells: list[str]) -> Iterator[tuple[float, float]]:
+    """Yield the last number with the sum of the others, for each decimal mark."""
+    for mark in ".,":
+        with suppress(ValueError):
+            *parts, own = (float(re.sub(f"[^-0-9{mark}]", "", one).replace(",", ".")) for one in cells)
+            yield own, math.fsum(parts)
 
 
 def _closing_totals(block: TextBlock, piece: Piece, opened: Opened) -> tuple[NonData, ...]:
@@ -143,10 +163,12 @@ def _last_totals(lines: list[bytes], head: bytes, dialect: CsvDialect) -> dict[i
 
 def _is_total(label: str, row: Row, head: bytes, dialect: CsvDialect) -> bool:
     """At the end of a long file, `Total sales` is a total if it has a number above the sum of the file's first rows."""
-    if len(head) < HEAD_BYTES - len(BOM_UTF8) or _TOTAL.fullmatch(label) or not _WITH_TOTAL.fullmatch(label):
+    if len(head) < HEAD_BYTES - len(BOM_UTF8) or _TOTAL.fullmatch(label) or not _form_of(label):
         return bool(_TOTAL.fullmatch(label))
     above = list(_parsed(head.split(b"\n")[:-1], dialect).values())
-    return any(own >= summed > 0 for own, summed in _beside_sums(row, above))
+    return any(
+        own >= summed > 0 for cells in _number_columns(row, above) for own, summed in _beside_sum(cells)
+    )
 
 
 def _total_is_data(head: bytes, dialect: CsvDialect) -> bool:

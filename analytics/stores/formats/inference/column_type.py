@@ -22,6 +22,7 @@ from analytics.stores.formats.inference.spellings import (
     CODE,
     FLOAT,
     INTEGER,
+    LONG_FRACTION,
     NUMBER_OR_TIME,
     OPPOSITE_CONVENTIONS,
     SPELLINGS,
@@ -61,6 +62,9 @@ _UNREADABLE = Ambiguity(
     NUMBER_OR_TIME,
     "looks like a number or a time, but is in no form that can be read. Convert it with an expression such as "
     "cast(replace({name}, '%', '') as double) or strptime({name}, '%m/%Y'), " + _OR_TEXT,
+)
+_TOO_LONG = Ambiguity(
+    LONG_FRACTION, "has more digits than a float keeps. Cast {name} to decimal where it is ordered too."
 )
 
 
@@ -145,9 +149,13 @@ def choose(
     if loss:
         return undecided if Use.ORDER in use else text
     if total.has_long_fraction and typed.dtype.is_float() and not typed.has_invalid_values:
+        if is_ordered:
+            return replace(typed, reading=Reading(ambiguity=_TOO_LONG), by_file={})
         return replace(typed, dtype=pl.String()) if use & WANTS_TYPE else text
-    # `price <> 'N/A'` could not be tested on numbers, among which that word is null.
-    needs_words = typed.has_invalid_values or (Use.WORD in use and typed.dtype != pl.Boolean)
+    # `price = 'N/A'` could not be tested on numbers, among which that word is null.
+    needs_words = typed.has_invalid_values or (
+        use & (Use.WORD | Use.CALCULATE | Use.ORDER) == Use.WORD and typed.dtype != pl.Boolean
+    )
     if not needs_words or is_ordered or is_calculated:
         return replace(typed, width=codes.width if may_hold_codes(typed.dtype, use) else None)
     is_cast = use & (Use.CALCULATE | Use.TRY_CAST) and Use.TEXT not in use
@@ -155,7 +163,7 @@ def choose(
 
 
 def needs_every_digit(use: Use) -> bool:
-    return use == Use.OUTPUT or (Use.DECIMAL in use and Use.ORDER not in use)
+    return use == Use.OUTPUT or Use.DECIMAL in use
 
 
 def may_hold_codes(dtype: pl.DataType, use: Use) -> bool:

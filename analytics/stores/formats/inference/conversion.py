@@ -28,6 +28,7 @@ from analytics.stores.formats.inference.spellings import (
     EXACT_FLOATS,
     FLOAT,
     INTEGER,
+    LONG_FRACTION,
     NUMBER_OR_TIME,
     SPELLINGS,
     TEXT,
@@ -101,7 +102,8 @@ class Converter:
             return values if column.dtype == pl.String else _nulls(values, column.dtype)
         converted, invalid_rows = _read(values, SPELLINGS[reading.spelling], column)
         if column.dtype == pl.String:
-            return _rewritten(values, converted)
+            has_words = column.has_invalid_values or Use.WORD in column.use
+            return _rewritten(values if has_words else present(values), converted)
         for row in [] if ambiguity else invalid_rows:
             self._faults.setdefault(row, _fault(name, values[row], column))
         return converted
@@ -120,6 +122,8 @@ class Converter:
     def _as_sampled(self, values: pl.Series, column: ColumnType, reading: Reading) -> pl.Series | None:
         """Return None unless the values fit the type that was inferred from the sample."""
         if reading.ambiguity:
+            return None
+        if column.dtype == pl.String and column.use & Use.DECIMAL and reading.spelling:
             return None
         if column.dtype == pl.String:
             return values if _stays_text(values, column) else None
@@ -192,6 +196,7 @@ def _rewritten(values: pl.Series, converted: pl.Series) -> pl.Series:
     """Return text that SQL's casts read as the converted values. What they read rightly already is kept."""
     if converted.dtype.is_numeric():
         is_kept = values.cast(converted.dtype, strict=False) == converted
+        is_kept = is_kept.fill_null(False) | values.str.contains(LONG_FRACTION)
     else:
         is_kept = values.str.contains(_ISO_DATE)
     plain = converted.cast(pl.String).str.strip_suffix(".0")

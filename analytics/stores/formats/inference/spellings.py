@@ -8,11 +8,8 @@ from functools import partial
 import polars as pl
 from polars._typing import TimeUnit
 
-#: What stands for no value in a column that is not text, in lower case.
-MISSING = [
-    *("", "-", "--", "–", "—", ".", "..", "...", "na", "n/a", "null", "none", "\\n"),
-    *("#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"),
-]
+from analytics.contracts.usage import MISSING
+
 #: Up to this size, a float holds every whole number.
 EXACT_FLOATS = 2**53
 #: Each convention, with the one that reads the same text otherwise.
@@ -180,7 +177,7 @@ _WEEKDAY = "(?i:mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6},? +"
 #: Marks a number that is written as codes are: with a leading zero or plus sign.
 CODE = r"^\s*(?:-?0[0-9]+(?:[.,][0-9]+)?|[+][0-9]+)\s*$"
 #: Marks a fraction of over 17 digits, which no float keeps.
-_LONG_FRACTION = r"^\s*-?[0.]*[1-9](?:[.]?[0-9]){16,}[.]?[1-9]0*\s*$"
+LONG_FRACTION = r"^[^1-9eE]*[1-9](?:[^0-9eE]?[0-9]){16,}[^0-9eE]?[1-9]0*[^0-9eE]*$"
 _DIGITS = r"[.,]?[0-9]+(?:(?:[,'’\s][0-9]{2,3})*(?:[.][0-9]*)?|(?:[.'’\s][0-9]{3})*(?:,[0-9]*)?)"
 _UNIT = r"%|\s[a-zµ°][A-Za-z]{0,2}|\s[KMGT]i?B"
 _NUMBER_OR_TIME_FORMS = (
@@ -194,7 +191,7 @@ NUMBER_OR_TIME = rf"^\s*(?:{'|'.join(_NUMBER_OR_TIME_FORMS)})\s*$"
 
 
 def has_long_fraction(texts: pl.Series) -> bool:
-    return texts.filter(texts.str.len_bytes() > 18).str.contains(_LONG_FRACTION).any()
+    return texts.filter(texts.str.len_bytes() > 18).str.contains(LONG_FRACTION).any()
 
 
 def currency_of(texts: pl.Series) -> pl.Series:
