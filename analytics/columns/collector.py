@@ -22,9 +22,10 @@ from analytics.columns.series import MARK, exact_series, struct_of, tuple_field
 from analytics.errors import AnalyticsError
 
 _FRAME_BYTES = 8 << 20
-#: Every item counts for this many bytes, and shorter text is not weighed. So the lists take 8,192 items at most,
-#: which stay in the processor's cache until they are columns.
-_SHORT_TEXT = 1024
+#: Every item counts for this many bytes, and shorter text is not weighed. So the lists take few enough items
+#: to stay in the processor's cache until they are columns.
+SHORT_TEXT = 1024
+ITEMS_AT_ONCE = _FRAME_BYTES // SHORT_TEXT
 _MOST_FIELDS = 64
 _NONE = type(None)
 _END: Any = object()
@@ -36,6 +37,13 @@ class Fields(NamedTuple):
     kind: type
     labels: tuple[Any, ...]
     shapes: tuple[Shape, ...]
+
+
+class Pairs(NamedTuple):
+    """Many pairs as one item. They have the immutable types of the pair just before, or None as their value."""
+
+    keys: list[Any]
+    values: list[Any]
 
 
 type Shape = Fields | type
@@ -70,10 +78,15 @@ class _Lists:
         self.mixed: set[int] = set()
         self._held_bytes = 0
 
-    def fill(self, items: Iterable[Any]) -> Any:
+    def fill(self, items: Iterator[Any]) -> Any:
         """Take items, and return the first that has another shape or finds the lists full, or else `_END`."""
-        item, self._held_bytes = self._loop(items, self._held_bytes, self.mixed, *self.columns)
-        return item
+        while True:
+            item, self._held_bytes = self._loop(items, self._held_bytes, self.mixed, *self.columns)
+            if type(item) is not Pairs:
+                return item
+            for column, more in zip(self.columns, item, strict=True):
+                column += more
+            self._held_bytes += len(item.keys) * SHORT_TEXT
 
 
 class _Collector:
@@ -87,7 +100,7 @@ class _Collector:
                 if lists:
                     yield self._frame(lists)
                 lists = _Lists(self._shape_for(item, lists.shape if lists else None))
-                lists.fill([item])
+                lists.fill(iter([item]))
         if lists:
             yield self._frame(lists)
 
@@ -203,7 +216,7 @@ def _compile(shape: Shape) -> tuple[Callable[..., Any], int]:
             return
         number = next(columns)
         names[f"kind{number}"] = own
-        is_long = f" or len({variable}) > {_SHORT_TEXT}" if own in (str, bytes) else ""
+        is_long = f" or len({variable}) > {SHORT_TEXT}" if own in (str, bytes) else ""
         appending.append(f"if type({variable}) is not kind{number}{is_long}:")
         appending.append(f"    if {variable} is not None:")
         appending.append(
@@ -213,7 +226,7 @@ def _compile(shape: Shape) -> tuple[Callable[..., Any], int]:
 
     visit(shape, "item")
     width = next(columns)
-    counting = [f"if held >= {_FRAME_BYTES}: break", f"held += {_SHORT_TEXT}"]
+    counting = [f"if held >= {_FRAME_BYTES}: break", f"held += {SHORT_TEXT}"]
     lines = [
         f"def fill(items, held, mixed, {', '.join(f'column{number}' for number in range(width))}):",
         "    for item in items:",

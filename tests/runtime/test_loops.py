@@ -6,6 +6,8 @@ import random
 import pytest
 
 from analytics import AnalyticsError, Mapper, Step
+from analytics.columns.collector import collect
+from analytics.columns.series import python_values
 from analytics.runtime.mappers.loops import inlined
 from analytics.testing import Records, run_local
 from tests.sample_jobs import job_of
@@ -123,3 +125,27 @@ def test_source_that_changed_after_its_import_is_not_used(tmp_path, monkeypatch)
     mapper = importlib.import_module("edited_mapper").Edited()
     (tmp_path / "edited_mapper.py").write_text(source.replace("1", "2"))
     assert inlined(mapper.map) is None
+
+
+class Replays(Mapper):
+    def map(self, *, type, len):
+        for value in CHOICES[type : type + len]:
+            yield "k" * type, value
+
+
+CHOICES = [1, 2, None, 3, True, 1.5, "a", "b" * 2000, "c", None, (1, 2), None, 4, [5], [6], b"d"]
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_gathered_pairs_keep_their_order_and_their_types(seed):
+    chance = random.Random(seed)
+    starts = chance.sample(range(len(CHOICES)), 1 + seed // 2)
+    records = [
+        (start, 1 + seed % 2)
+        for start in chance.choices(starts, k=9)
+        for _ in range(chance.choice([1, 9000]))
+    ]
+    frames = collect([inlined(Replays().map)(records)], None, "Replays")
+    found = [pair for frame in frames for pair in zip(*map(python_values, frame), strict=True)]
+    expected = [pair for start, count in records for pair in Replays().map(type=start, len=count)]
+    assert list(map(repr, found)) == list(map(repr, expected))

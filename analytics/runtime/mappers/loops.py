@@ -15,13 +15,13 @@ from functools import cache, lru_cache, partial
 from typing import Any
 
 from analytics.runtime.mappers.arguments import REFLECTION
+from analytics.runtime.mappers.pairs import SCOPES, TOOLS, gathering_pairs
 
-#: Takes a tuple of arguments for each record, and yields all that they give.
+#: Takes a tuple of arguments for each record, and yields all that they give, for `collect`.
 type Loop = Callable[[Iterable[tuple[Any, ...]]], Iterator[Any]]
 
 #: No source can spell this name, nor a key's name with it in front, so they clash with none of the user's.
 _RECORDS = ".records"
-_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
 
 
 def calling(function: Callable[..., Iterable[Any]], argument_count: int) -> Loop:
@@ -49,7 +49,7 @@ def inlined(method: Any, keys: Sequence[str] = ()) -> Loop | None:
     code = _loop_code(function.__code__, source, tuple(keys))
     if code is None:
         return None
-    loop = types.FunctionType(code, function.__globals__, closure=function.__closure__)
+    loop = types.FunctionType(code, function.__globals__, argdefs=(TOOLS,), closure=function.__closure__)
     return types.MethodType(loop, method.__self__)
 
 
@@ -116,8 +116,10 @@ def _put_in_loop(definition: ast.FunctionDef, code: types.CodeType, keys: Sequen
         [rewriter.visit(statement) for statement in definition.body],
         [],
     )
-    definition.body = [ast.copy_location(loop, definition)]
-    definition.args = ast.arguments([], [ast.arg(own), ast.arg(_RECORDS)], None, [], [], None, [])
+    definition.body = gathering_pairs(ast.copy_location(loop, definition))
+    definition.args = ast.arguments(
+        [], [ast.arg(own), ast.arg(_RECORDS), ast.arg(".tools")], None, [], [], None, []
+    )
     needs_row = row in rebound or any(isinstance(one, ast.Name) and one.id == row for one in ast.walk(loop))
     return not (rewriter.has_other_return or own in rebound or (keys and needs_row))
 
@@ -139,7 +141,7 @@ class _Rewriter(ast.NodeTransformer):
 
     def _replacement(self, node: ast.AST) -> ast.AST | None:
         match node:
-            case ast.Return(value) if not any(isinstance(one, _SCOPES) for one in self._around):
+            case ast.Return(value) if not any(isinstance(one, SCOPES) for one in self._around):
                 self.has_other_return |= value is not None or any(
                     isinstance(one, ast.For | ast.While | ast.TryStar) for one in self._around
                 )
