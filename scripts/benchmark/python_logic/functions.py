@@ -3,8 +3,10 @@
 import heapq
 import json
 import re
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
+from time import perf_counter
 
 _BROWSER = re.compile(r"(Firefox|Chrome|Safari)/(\d)")
 _FAMILIES = (
@@ -75,6 +77,15 @@ def spread(values):
     for value in values:
         state = widen(state, value)
     return state[1] - state[0]
+
+
+def seconds_for(function, columns):
+    """Return the mean time of a pass over the columns, with passes for long enough that processes overlap."""
+    started, passes = perf_counter(), 0
+    while (seconds := perf_counter() - started) < 1:
+        deque(map(function, *columns), maxlen=0)
+        passes += 1
+    return seconds / passes
 
 
 @dataclass(frozen=True)

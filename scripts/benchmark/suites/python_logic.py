@@ -1,8 +1,10 @@
 """Ten kinds of Python logic, on a wide and a narrow table, against the fastest of PySpark's ways."""
 
 import sys
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from shutil import rmtree
-from statistics import geometric_mean
+from statistics import fmean, geometric_mean
 
 import duckdb
 
@@ -11,7 +13,6 @@ from benchmark.contenders import CORES
 from benchmark.engines import Engine
 from benchmark.inputs import built
 from benchmark.python_logic import functions, ours, peers
-from benchmark.race import timed
 from benchmark.results import as_ratio, print_rows
 
 ROWS = 4_000_000
@@ -30,7 +31,7 @@ def _events(logic, width, rows, folder):
 
 
 def _floor_seconds(name, logic, events, users):
-    """Return the time of the function alone, shared among the cores."""
+    """Return the time of the function alone, on all cores at once, since busy cores slow each other down."""
     rows = f"'{events}' join '{users}' using (\"user\")" if name == "join" else f"'{events}'"
     if "key" in logic.shape:
         query = f"select {', '.join(logic.columns)} from {rows} using sample 10% (bernoulli)"
@@ -39,7 +40,9 @@ def _floor_seconds(name, logic, events, users):
             f'select list_sort(list("{logic.columns[0]}")) from {rows} where "user" % 10 = 0 group by "user"'
         )
     columns = [column.to_list() for column in duckdb.sql(query).pl()]
-    return timed(lambda: list(map(logic.function, *columns)))[0] * 10 / CORES
+    with ProcessPoolExecutor(CORES, get_context("spawn")) as pool:
+        calls = [pool.submit(functions.seconds_for, logic.function, columns) for _ in range(CORES)]
+    return fmean(call.result() for call in calls) * 10 / CORES
 
 
 def measure(folder, scale, on="executors", names=functions.LOGIC):
