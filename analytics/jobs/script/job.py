@@ -20,6 +20,8 @@ from analytics.jobs.script.rows import ScriptRows, rows_of
 _HOT_BYTES = 1 << 18
 #: So few objects at once cost an interpreter's garbage collector little.
 _ITEMS_IN_A_REQUEST = 8192
+#: Each request makes a chunk for each key, and Python's chunks cost more than its objects do.
+_CELLS_TO_MAP = {"ruby": _ITEMS_IN_A_REQUEST, "python": 8 * _ITEMS_IN_A_REQUEST}
 #: Pairs are grouped when they fill this much, or when their batch ends.
 _HELD_BYTES = 64 << 20
 
@@ -35,14 +37,14 @@ class MapRows(BatchMapper):
 
     def __init__(self, settings: ScriptSettings, interpreter: Interpreter) -> None:
         self._row_key = settings.row_key
-        self._name = settings.name
+        self._name, self._cells = settings.name, _CELLS_TO_MAP[settings.language]
         # A Ruby method returns its last expression, so pairs are a fault only where nothing calls `emit`.
         self._calls_emit = bool(re.search(r"[.:]emit\b", settings.source))
         self._interpreter = interpreter
 
     def map_batch(self, frame: pl.LazyFrame) -> pl.LazyFrame:
         done, held, held_bytes = [], [], 0
-        for rows in rows_of(frame.collect(), self._row_key).slices(_ITEMS_IN_A_REQUEST):
+        for rows in rows_of(frame.collect(), self._row_key).slices(self._cells):
             held.append(self._map(rows))
             held_bytes += sum(len(part) for column in held[-1] for part in column)
             if held_bytes >= _HELD_BYTES:
