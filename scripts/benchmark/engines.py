@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import sysconfig
 import venv
 from contextlib import suppress
 from functools import partial
@@ -20,7 +21,7 @@ ROOT = Path(__file__).parents[2]
 COMET_FOLDER = ROOT / ".bench" / "comet"
 #: Comet's newest release, with the newest Spark and the Java that it is built for.
 COMET_JAR, COMET_SPARK, COMET_JAVA = (
-    ("org.apache.datafusion", "comet-spark-spark4.1_2.13", "1.2.0"),
+    ("org.apache.datafusion", "comet-spark-spark4.1_2.13", "1.3.0"),
     "4.1.3",
     17,
 )
@@ -61,6 +62,9 @@ def _spark_sql():
     settings = dict.fromkeys(
         ["spark.driver.extraClassPath", "spark.executor.extraClassPath"], f"{JDBC_DRIVERS}:{jar}"
     )
+    # Debian's SQLite driver keeps its native library where only Debian's own Java looks.
+    native = f"/usr/lib/{sysconfig.get_config_var('MULTIARCH')}/jni"
+    settings |= dict.fromkeys(["spark.driver.extraLibraryPath", "spark.executor.extraLibraryPath"], native)
     return sys.executable, {"SPARK_HOME": str(Path(pyspark.__file__).parent)}, settings
 
 

@@ -81,7 +81,7 @@ def measure(folder, scale, on="executors", names=functions.LOGIC):
                     rows.append([f"{name}, {width}, {interface}", *figures])
     rmtree(output)
     print_rows(f"Python logic on {on}, warm", ["Case", "Ours", "PySpark", "Its way", "Ratio", "Floor"], rows)
-    kinds = {"pure": "a pure function", "row": "map(row)", "": "columns, functions and reducers"}
+    kinds = {"pure,": "a pure function", ", row": "map(row)", "": "columns, functions and reducers"}
     ratios = {title: [] for title in kinds.values()}
     for case, times in results.items():
         ratios[next(title for word, title in kinds.items() if word in case)].append(
