@@ -124,7 +124,7 @@ def test_filters_choose_regions_columns_and_versions(hbase, prices, table):
     with closing(open_source(prices, filters)) as source:
         assert len(source.splits(SIZING)) == 2
     assert read_source(f"{prices}?versions=all", filters)["value"].to_list() == ["100", "90"]
-    assert read_source(prices, columns=["key"]).shape == (256, 2)
+    assert read_source(prices, columns=["key"]).shape == (256, 1)
 
     hbase.create(table, "a", "b")
     hbase.put(table, [(b"k", column, 1, b"v") for column in (b"a:x", b"a:y", b"b:x")])
